@@ -1,0 +1,19 @@
+"""Classical machine learning on Numba kernels. Submodules load on first use."""
+
+import importlib
+from types import ModuleType
+
+from fastml._runtime.threads import thread_limit
+
+__version__ = "0.1.0"
+__all__ = ["cluster", "metrics", "neighbors", "reference", "thread_limit"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in __all__:
+        return importlib.import_module(f"fastml.{name}")
+    raise AttributeError(f"module 'fastml' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
