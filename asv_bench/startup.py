@@ -1,0 +1,42 @@
+"""Start-up times, each in a fresh process: the import, and a first use on an empty kernel cache and on a warm one."""
+
+import subprocess
+import sys
+import tempfile
+
+from asv_bench.worker import PATIENCE, fair_environment
+
+IMPORT_LIMIT, COLD_LIMIT, WARM_LIMIT = 0.05, 10.0, 0.5  # seconds
+
+# Name: module, class or function, columns, statement. Lazy learners compile at the first query, so that is included.
+FIRST_USES = {
+    "pairwise_distances": ("metrics", "pairwise_distances", 32, "subject(X[:1000], X)"),
+    "NearestNeighbors": ("neighbors", "NearestNeighbors", 32, "subject().fit(X).kneighbors(X[:1000])"),
+    "NearestNeighbors-kdtree": ("neighbors", "NearestNeighbors", 3, "subject().fit(X).kneighbors(X)"),
+    "KNeighborsClassifier": ("neighbors", "KNeighborsClassifier", 32, "subject().fit(X, y).predict(X[:1000])"),
+    "KNeighborsRegressor": ("neighbors", "KNeighborsRegressor", 32, "subject().fit(X, X[:, 0]).predict(X[:1000])"),
+    "KMeans": ("cluster", "KMeans", 32, "subject(random_state=0, max_iter=20).fit(X)"),
+    "MiniBatchKMeans": ("cluster", "MiniBatchKMeans", 32, "subject(random_state=0).fit(X)"),
+}
+
+
+def import_seconds() -> float:
+    return sorted(_seconds("", "import fastml", fair_environment()) for _ in range(5))[2]
+
+
+def first_use_seconds(name: str) -> tuple[float, float]:
+    """On an empty cache, then on the cache that this left. The imports, Numba's among them, are not timed."""
+    module, subject, columns, statement = FIRST_USES[name]
+    setup = (
+        f"import numba, numpy\nfrom fastml.{module} import {subject} as subject\n"
+        f"X = numpy.random.default_rng(0).standard_normal((5000, {columns}))\ny = X[:, :3].argmax(axis=1)"
+    )
+    with tempfile.TemporaryDirectory() as cache:
+        environment = fair_environment() | {"FASTML_CACHE_DIR": cache}
+        return _seconds(setup, statement, environment), _seconds(setup, statement, environment)
+
+
+def _seconds(setup: str, statement: str, environment: dict[str, str]) -> float:
+    script = f"import time\n{setup}\nstart = time.perf_counter()\n{statement}\nprint(time.perf_counter() - start)"
+    command = [sys.executable, "-c", script]
+    return float(subprocess.check_output(command, env=environment, stderr=subprocess.PIPE, timeout=PATIENCE))
