@@ -1,0 +1,221 @@
+"""Distances between rows, each formed from the differences of the coordinates."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+_CHUNK_VALUES = 2**18  # coordinate differences held at once, unless one row of X alone needs more
+_ORDERS = {"euclidean": 2.0, "l2": 2.0, "manhattan": 1.0, "cityblock": 1.0, "l1": 1.0, "chebyshev": np.inf}
+
+
+def pairwise_distances(X: ArrayLike, Y: ArrayLike | None = None, metric: str = "euclidean", *, p: float = 2) -> Floats:
+    """Compute the distance from every row of X to every row of Y.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    Y : array-like of shape (m, d), optional
+        X by default. When Y is X, the diagonal is zero.
+    metric : str
+        "euclidean" ("l2"), "sqeuclidean", "manhattan" ("cityblock", "l1"), "chebyshev", "minkowski", "hamming",
+        "cosine", "correlation" or "haversine" (latitude and longitude in radians). A row without a direction (zero for
+        cosine, constant for correlation) is at distance 1 from every row.
+    p : float
+        The order of the Minkowski distance: positive, or infinity.
+
+    Returns
+    -------
+    ndarray of shape (n, m)
+
+    Examples
+    --------
+    >>> pairwise_distances([[0, 0], [3, 4]])
+    array([[0., 5.],
+           [5., 0.]])
+    """
+    same = Y is None or Y is X
+    distances = np.vstack(list(_distance_chunks(_floats(X), _floats(X if Y is None else Y), metric, p)))
+    if same:
+        np.fill_diagonal(distances, 0)
+    return distances
+
+
+def cosine_similarity(X: ArrayLike, Y: ArrayLike | None = None) -> Floats:
+    """Compute the cosine of the angle between every row of X and every row of Y.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    Y : array-like of shape (m, d), optional
+        X by default.
+
+    Returns
+    -------
+    ndarray of shape (n, m)
+        Zero wherever either row is zero.
+
+    Examples
+    --------
+    >>> cosine_similarity([[3, 4]], [[1, 0], [0, -2], [0, 0]])
+    array([[ 0.6, -0.8,  0. ]])
+    """
+    return np.clip(_directions(_floats(X)) @ _directions(_floats(X if Y is None else Y)).T, -1, 1)
+
+
+def pdist(X: ArrayLike, metric: str = "euclidean", *, p: float = 2) -> Floats:
+    """Compute the distances between the rows of X, each pair once.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    metric, p
+        As in `pairwise_distances`.
+
+    Returns
+    -------
+    ndarray of shape (n * (n - 1) / 2,)
+        The pairs (0, 1), (0, 2), ..., (1, 2), ...
+
+    Examples
+    --------
+    >>> pdist([[0], [3], [7]])
+    array([3., 7., 4.])
+    """
+    X = _floats(X)
+    return np.concatenate([row[i + 1 :] for i, row in enumerate(_distance_rows(X, X, metric, p))])
+
+
+def pairwise_distances_argmin_min(
+    X: ArrayLike, Y: ArrayLike, metric: str = "euclidean", *, p: float = 2
+) -> tuple[Indices, Floats]:
+    """Find the nearest row of Y for every row of X. Ties go to the lowest index.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    Y : array-like of shape (m, d)
+    metric, p
+        As in `pairwise_distances`.
+
+    Returns
+    -------
+    indices, distances : ndarray of shape (n,)
+
+    Examples
+    --------
+    >>> pairwise_distances_argmin_min([[1], [5]], [[0], [2], [8]])
+    (array([0, 1]), array([1., 3.]))
+    """
+    X, Y = _floats(X), _floats(Y)
+    indices, minima, start = [], [], 0
+    for distances in _distance_chunks(X, Y, metric, p):
+        nearest, least = distances.argmin(axis=1), distances.min(axis=1)
+        tied = distances == least[:, None]
+        for i in np.flatnonzero(tied.sum(axis=1) > 1):
+            nearest[i] = _nearest_first(np.flatnonzero(tied[i]), distances[i], X[start + i], Y, metric, p)[0]
+        indices.append(nearest)
+        minima.append(least)
+        start += len(distances)
+    return np.concatenate(indices), np.concatenate(minima)
+
+
+def _floats(values: ArrayLike) -> Floats:
+    return np.asarray(values, dtype=np.float64)
+
+
+def _nearest_first(candidates: Indices, distances: Floats, x: Floats, Y: Floats, metric: str, p: float) -> Indices:
+    """Sort candidate rows of Y by (distance to x, index)."""
+    keys = [candidates, distances[candidates]]
+    if _order(metric, p) == 2:  # the square root can merge two squares that differ: they still decide
+        keys.insert(1, _sum_of_squares(Y[candidates] - x))
+    return candidates[np.lexsort(keys)]
+
+
+def _order(metric: str, p: float) -> float | None:
+    """Return the order of the metric as a Minkowski distance, or None if it is not one."""
+    return p if metric == "minkowski" else _ORDERS.get(metric)
+
+
+def _distance_rows(X: Floats, Y: Floats, metric: str, p: float) -> Iterator[Floats]:
+    for chunk in _distance_chunks(X, Y, metric, p):
+        yield from chunk
+
+
+def _distance_chunks(X: Floats, Y: Floats, metric: str, p: float) -> Iterator[Floats]:
+    if metric == "correlation":
+        X, Y, metric = _centered(X), _centered(Y), "cosine"
+    if metric == "cosine":
+        X, Y = _directions(X), _directions(Y)
+    step = max(1, _CHUNK_VALUES // Y.size)
+    for start in range(0, len(X), step):
+        with np.errstate(over="ignore"):
+            chunk = _distances(X[start : start + step, None], Y[None], metric, p)
+        yield chunk
+
+
+def _distances(x: Floats, y: Floats, metric: str, p: float) -> Floats:
+    """Apply the metric along the last axis. For cosine the rows are already of length 1 or 0."""
+    order = _order(metric, p)
+    if order is not None:
+        return _norm(x - y, order)
+    if metric == "sqeuclidean":
+        return _sum_of_squares(x - y)
+    if metric == "hamming":
+        return np.mean(x != y, axis=-1)
+    if metric == "cosine":  # 1 - x.y = |x - y|^2 / 2, and the second form is exactly 0 for equal rows
+        return np.where(x.any(axis=-1) & y.any(axis=-1), np.minimum(_sum_of_squares(x - y) / 2, 2), 1)
+    if metric == "haversine":
+        halves = np.sin((x - y) / 2) ** 2
+        haversine = halves[..., 0] + np.cos(x[..., 0]) * np.cos(y[..., 0]) * halves[..., 1]
+        return 2 * np.arcsin(np.sqrt(np.clip(haversine, 0, 1)))
+    raise ValueError(f"Unknown metric {metric!r}.")
+
+
+def _sum_of_squares(vectors: Floats) -> Floats:
+    return np.einsum("...j,...j->...", vectors, vectors)
+
+
+def _norm(vectors: Floats, p: float) -> Floats:
+    if p == 1:
+        return np.abs(vectors).sum(axis=-1)
+    if p == np.inf:
+        return np.abs(vectors).max(axis=-1)
+    if p != 2:
+        return _rescaled_norm(vectors, p)
+    norms = np.sqrt(_sum_of_squares(vectors))  # plain where it is safe, so that ties between integers stay ties
+    unsafe = (norms < 1e-140) | np.isinf(norms)
+    norms[unsafe] = np.ldexp(np.sqrt(_sum_of_squares(_near_one(vectors[unsafe]))), _exponents(vectors[unsafe]))
+    return norms
+
+
+def _rescaled_norm(vectors: Floats, p: float) -> Floats:
+    """Take the largest coordinate out of the p-norm, so that no power overflows and not all underflow."""
+    sizes = np.abs(vectors)
+    largest = sizes.max(axis=-1)
+    unit = np.where((largest > 0) & np.isfinite(largest), largest, 1)
+    return unit * np.sum((sizes / unit[..., None]) ** p, axis=-1) ** (1 / p)
+
+
+def _exponents(X: Floats) -> NDArray[np.intc]:
+    return np.frexp(np.abs(X).max(axis=1))[1]
+
+
+def _near_one(X: Floats) -> Floats:
+    """Scale each row by a power of two, which is exact, to bring its largest value into [1/2, 1)."""
+    return np.ldexp(X, -_exponents(X)[:, None])
+
+
+def _directions(X: Floats) -> Floats:
+    X = _near_one(X)
+    lengths = np.sqrt(_sum_of_squares(X))
+    return X / np.where(lengths > 0, lengths, 1)[:, None]
+
+
+def _centered(X: Floats) -> Floats:
+    X = _near_one(X)
+    X = X - X[:, :1]  # takes out a large offset exactly, and makes a constant row exactly zero
+    return X - X.mean(axis=1, keepdims=True)

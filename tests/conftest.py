@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("strategies")
+
+# No deadline: the first example of a test may compile a kernel.
+settings.register_profile(
+    "fastml",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("fastml")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    if not os.environ.get("FASTML_DATA"):
+        pytest.skip("set FASTML_DATA to the folder of data sets")
+    return Path(os.environ["FASTML_DATA"])

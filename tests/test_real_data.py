@@ -1,0 +1,90 @@
+"""The main jobs on public data sets. Set FASTML_DATA to the folder that holds `tables/` and `clusters/`."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from strategies import (
+    EPS,
+    assert_distances,
+    assert_labelled,
+    assert_neighbors,
+    assert_same_lists,
+    assert_within,
+    each_dtype,
+    mean_bound,
+)
+
+from fastml import reference
+from fastml.cluster import KMeans, MiniBatchKMeans
+from fastml.metrics import pairwise_distances
+from fastml.neighbors import KNeighborsClassifier, NearestNeighbors
+
+
+@pytest.fixture(scope="module", params=["mnist_test_10k", "pendigits"])
+def digits(request, data_folder):
+    table = np.loadtxt(data_folder / "tables" / f"{request.param}.csv.gz", delimiter=",", skiprows=1)
+    return table[:, :-1], table[:, -1].astype(int)
+
+
+@pytest.fixture(scope="module")
+def cities(data_folder):
+    return np.loadtxt(data_folder / "clusters" / "geonames_cities500.csv.gz", delimiter=",", skiprows=1, usecols=(0, 1))
+
+
+@each_dtype
+def test_classifying_digits(digits, dtype):
+    X, y = digits[0].astype(dtype), digits[1]
+    train, labels, queries = X[:8000], y[:8000], X[8000:]
+    model = KNeighborsClassifier().fit(train, labels)
+    assert_array_equal(model.kneighbors(queries)[1][::40], reference.kneighbors(train, queries[::40])[1])
+    expected = reference.knn_probabilities(train, labels, queries[::40])
+    assert_within(model.predict_proba(queries)[::40], expected, 5 * np.finfo(dtype).eps)
+    assert model.score(queries, y[8000:]) > 0.93
+
+
+@each_dtype
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_distances_and_neighbors_of_scaled_digits(digits, metric, dtype):
+    X = (digits[0] / 255).astype(dtype)
+    train, queries = X[:3000], X[-500:]
+    expected = reference.pairwise_distances(queries[::20], train, metric)
+    assert_distances(pairwise_distances(queries, train, metric)[::20], expected, metric, X.shape[1], dtype)
+    distances, indices = NearestNeighbors(n_neighbors=10, metric=metric).fit(train).kneighbors(queries)
+    assert_neighbors((distances[::20], indices[::20]), train, queries[::20], 10, metric)
+
+
+@each_dtype
+@pytest.mark.parametrize("metric", ["euclidean", "haversine"])
+def test_nearest_cities(cities, metric, dtype):
+    X = np.radians(cities).astype(dtype)
+    distances, indices = NearestNeighbors(n_neighbors=10, metric=metric).fit(X).kneighbors(X[::50])
+    assert_neighbors((distances[::100], indices[::100]), X, X[::5000], 10, metric)
+
+
+def test_cities_within_30_km(cities):
+    X, radius = np.radians(cities), 30 / 6371
+    indices = NearestNeighbors(radius=radius, metric="haversine").fit(X).radius_neighbors(X[::5000])[1]
+    assert_same_lists(indices, reference.radius_neighbors(X, X[::5000], radius, "haversine")[1])
+
+
+def check_kmeans(X, k):
+    """Check the eighth iteration, by when bounds spare most of the distances, and the end of the run."""
+    before, after = (KMeans(k, max_iter=steps, tol=0, random_state=0).fit(X) for steps in (7, 8))
+    assert_within(
+        after.cluster_centers_, reference.kmeans(X, before.cluster_centers_, max_iter=1).centers, mean_bound(X, 8)
+    )
+    model = KMeans(k, random_state=0).fit(X)
+    assert_labelled(model, X)
+    assert model.inertia_ <= before.inertia_ * (1 + X.size * EPS)
+
+
+@each_dtype
+def test_clustering_digits(digits, dtype):
+    X = digits[0].astype(dtype)
+    check_kmeans(X, 10)
+    assert_labelled(MiniBatchKMeans(10, random_state=0).fit(X), X)
+
+
+@each_dtype
+def test_clustering_cities(cities, dtype):
+    check_kmeans(cities.astype(dtype), 50)

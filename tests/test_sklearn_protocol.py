@@ -1,0 +1,122 @@
+"""A user of scikit-learn changes one import."""
+
+import importlib
+import inspect
+
+import numpy as np
+import pytest
+import sklearn
+from numpy.testing import assert_array_equal
+from sklearn.datasets import load_wine
+from sklearn.model_selection import GridSearchCV, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from strategies import EPS, assert_within, make_rows
+
+from fastml import reference
+from fastml.cluster import KMeans, MiniBatchKMeans
+from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+
+CLASSES = [
+    *[("neighbors", name) for name in ("NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor")],
+    *[("cluster", name) for name in ("KMeans", "MiniBatchKMeans")],
+]
+FUNCTIONS = [
+    ("cluster", "kmeans_plusplus"),
+    ("metrics.pairwise", "cosine_similarity"),
+    *[("metrics.pairwise", f"{name}_distances") for name in ("euclidean", "manhattan", "cosine", "haversine")],
+    *[("metrics.pairwise", f"pairwise_distances{suffix}") for suffix in ("", "_argmin", "_argmin_min", "_chunked")],
+]
+
+
+def both(module, name):
+    return [getattr(importlib.import_module(f"{package}.{module}"), name) for package in ("fastml", "sklearn")]
+
+
+def parameters(function):
+    return [(each.name, each.kind, each.default) for each in inspect.signature(function).parameters.values()]
+
+
+def expected_failures(estimator):
+    if not isinstance(estimator, KMeans | MiniBatchKMeans):
+        return {}
+    reason = "rows are drawn at random, and copies change the draw"
+    return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
+
+
+# Some checks fit eight clusters to fewer distinct rows.
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@parametrize_with_checks(
+    [NearestNeighbors(), KNeighborsClassifier(), KNeighborsRegressor(), KMeans(), MiniBatchKMeans()],
+    expected_failed_checks=expected_failures,
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(("module", "name"), CLASSES + FUNCTIONS)
+def test_signatures(module, name):
+    ours, theirs = both(module, name)
+    assert parameters(ours) == parameters(theirs)
+
+
+@pytest.mark.parametrize(("module", "name"), CLASSES)
+def test_methods_and_fitted_attributes(module, name):
+    ours, theirs = both(module, name)
+    for method, function in inspect.getmembers(theirs, inspect.isfunction):
+        if not method.startswith("_"):
+            assert parameters(getattr(ours, method)) == parameters(function), method
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    model = ours().fit(X, y)
+    fitted = [key for key in vars(theirs().fit(X, y)) if key.endswith("_") and not key.startswith("_")]
+    assert [key for key in fitted if not hasattr(model, key)] == []
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "options", "grid"),
+    [
+        ("neighbors", "KNeighborsClassifier", {}, {"n_neighbors": [1, 7], "weights": ["uniform", "distance"]}),
+        ("neighbors", "KNeighborsRegressor", {}, {"n_neighbors": [1, 7]}),
+        ("cluster", "KMeans", {"random_state": 0}, {"n_clusters": [2, 4]}),
+        ("cluster", "MiniBatchKMeans", {"random_state": 0}, {"n_clusters": [2, 4]}),
+    ],
+)
+def test_grid_search_over_a_pipeline_in_two_processes(module, name, options, grid):
+    X, y = make_rows("blobs", 240, 4), np.arange(240) % 3
+    grid = {f"{name.lower()}__{key}": values for key, values in grid.items()}
+    ours, theirs = (
+        GridSearchCV(
+            make_pipeline(StandardScaler(), kind(**options)), grid, cv=3, n_jobs=n_jobs, error_score="raise"
+        ).fit(X, y)
+        for kind, n_jobs in zip(both(module, name), (2, 1), strict=True)
+    )
+    expected = theirs.cv_results_["mean_test_score"]
+    assert_within(ours.cv_results_["mean_test_score"], expected, X.size * EPS * (1 + np.abs(expected)))
+    assert ours.best_params_ == theirs.best_params_
+
+
+def test_cross_validation_slices_a_precomputed_matrix_both_ways():
+    X, y = load_wine(return_X_y=True)
+    predicted = cross_val_predict(KNeighborsClassifier(metric="precomputed"), reference.pairwise_distances(X), y)
+    assert_array_equal(predicted, cross_val_predict(KNeighborsClassifier(), X, y))
+
+
+@pytest.mark.parametrize("kind", [KMeans, MiniBatchKMeans])
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_set_output(library, kind):
+    X, _ = load_wine(return_X_y=True, as_frame=True)
+    expected = kind(2, random_state=0).fit_transform(X)
+    model = kind(2, random_state=0).set_output(transform=library)
+    for frame in (model.fit_transform(X), model.transform(X)):
+        assert isinstance(frame, importlib.import_module(library).DataFrame)
+        assert list(frame.columns) == [f"{kind.__name__.lower()}{i}" for i in range(2)]
+        assert_array_equal(frame.to_numpy(), expected)
+
+
+def test_weights_are_routed_through_a_pipeline(rng):
+    X, weights = make_rows("blobs", 200, 3), rng.random(200)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = KMeans(random_state=0).set_fit_request(sample_weight=True)
+        make_pipeline(model).fit(X, sample_weight=weights)
+    assert_array_equal(model.cluster_centers_, KMeans(random_state=0).fit(X, sample_weight=weights).cluster_centers_)
