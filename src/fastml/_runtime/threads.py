@@ -6,6 +6,12 @@ from functools import cache
 from numbers import Integral
 
 _limit: ContextVar[int | None] = ContextVar("fastml_thread_limit", default=None)
+_first_pid = os.getpid()
+
+
+def forked() -> bool:
+    """Whether this process is a fork of the one that imported fastml."""
+    return os.getpid() != _first_pid
 
 
 @cache

@@ -1,0 +1,68 @@
+"""What all estimators share: the record of their input's columns, and the stored form."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
+
+from fastml._inputs.arrays import as_matrix
+from fastml._inputs.frames import column_labels
+from fastml._kernels.pairwise.matrices import Rows
+
+FORMAT = 1  # of stored models. A change to any estimator's stored state raises it, and adds a migration here.
+_FORMAT_KEY = "_fastml_format"
+
+
+def publish(package: str, *classes: type) -> None:
+    """Make classes pickle under their public path, so that private modules can move."""
+    for cls in classes:
+        cls.__module__ = package
+
+
+def feature_names(X: Any) -> np.ndarray | None:
+    """A frame's column names if all are strings, as scikit-learn has it."""
+    labels = column_labels(X) or []
+    named = [isinstance(label, str) for label in labels]
+    if any(named) and not all(named):
+        raise TypeError("The column names of X mix strings with other types. Use X.columns = X.columns.astype(str).")
+    return np.array(labels, object) if any(named) else None
+
+
+class Estimator(BaseEstimator):
+    """A `fit` computes first and then sets all its attributes at once, with `_set_fitted`."""
+
+    def _set_fitted(self, X: Rows, names: np.ndarray | None, **attributes: Any) -> None:
+        for earlier in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, earlier)
+        vars(self).update(attributes, n_features_in_=X.shape[1])
+        if names is not None:
+            self.feature_names_in_ = names
+
+    def _require_fitted(self) -> None:
+        if "n_features_in_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+
+    def _new_rows(self, X: Any) -> Rows:
+        """X as a matrix with the columns seen in `fit`."""
+        self._require_fitted()
+        names = vars(self).get("feature_names_in_")
+        if column_labels(X) != (None if names is None else names.tolist()):
+            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # words the error or warning
+        rows = as_matrix(X)
+        if rows.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {rows.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} "
+                "features as input."
+            )
+        return rows
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), _FORMAT_KEY: FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (stored := state.pop(_FORMAT_KEY)) > FORMAT:
+            raise ValueError(f"This model is stored in format {stored}; this fastml reads up to {FORMAT}. Upgrade it.")
+        vars(self).update(state)

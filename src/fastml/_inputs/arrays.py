@@ -1,0 +1,158 @@
+"""Matrices of numbers, dense or sparse."""
+
+import math
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from fastml._inputs.frames import column_labels, frame_values, is_frame
+from fastml._kernels.pairwise.matrices import Rows
+from fastml._kernels.primitives.extent import largest_size
+from fastml._kernels.primitives.transpose import transpose
+from fastml._runtime.memory import require_memory
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+MOST_SPARSE_SIDE = 2**31 - 1
+TRANSPOSED_IN_PARALLEL_FROM = 2**16
+
+
+def kernel_ready(array: np.ndarray, dtype: Any) -> np.ndarray:
+    """The array as kernels are compiled for it: of this dtype, C-contiguous, aligned and marked writable.
+
+    Numba compiles again for a read-only array, so that becomes a writable alias. No kernel writes to its input.
+    """
+    if type(array) is np.ndarray and array.dtype == dtype and array.flags.carray:
+        return array
+    if array.dtype != dtype or not array.flags.c_contiguous:
+        require_memory(array.size * np.dtype(dtype).itemsize, "A contiguous copy of the data", "Pass it in parts.")
+    if array.ndim == 2 and array.size >= TRANSPOSED_IN_PARALLEL_FROM and array.flags.fnc:
+        return transpose(kernel_ready(array.T, dtype), np.empty(array.shape, dtype))
+    array = np.asarray(array, dtype, order="C")
+    if not array.flags.aligned:
+        return array.copy()
+    if array.flags.writeable:
+        return array
+    interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """Any dense container as an array of real numbers, of any shape. A missing value becomes NaN."""
+    if is_frame(values):
+        values = frame_values(values, name)
+    elif isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values, which are missing like NaN. Fill them or drop their rows.")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} differ in length: {error}") from None
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} has dtype {array.dtype}.")
+    if array.dtype.kind == "O":
+        try:
+            return array.astype(FLOAT64)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{name} must hold only numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold numbers, not strings, dates or records; it has dtype {array.dtype}.")
+    return array
+
+
+def _float_dtype(array: Any) -> np.dtype:
+    return FLOAT32 if array.dtype.kind == "f" and array.dtype.itemsize == 4 else FLOAT64
+
+
+def _check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"Expected a 2D array for {name}, got a {len(shape)}D array of shape {shape}. Reshape your data: "
+            "reshape(-1, 1) makes a single feature, and reshape(1, -1) a single sample."
+        )
+    if 0 in shape:
+        what = "sample(s)" if shape[0] == 0 else "feature(s)"
+        raise ValueError(f"{name} is empty: found 0 {what} (shape={shape}) while a minimum of 1 is required.")
+
+
+def as_sparse(X: Any, name: str = "X") -> Rows:
+    """A CSR array of floats with sorted, distinct indices. Stored zeros stay."""
+    _check_shape(X.shape, name)
+    if max(X.shape) > MOST_SPARSE_SIDE:
+        raise ValueError(
+            f"Sparse {name} may have at most {MOST_SPARSE_SIDE:,} rows and columns; its shape is {X.shape}."
+        )
+    X = csr_array(X)
+    dtype = _float_dtype(as_numbers(X.data, name))
+    indices, starts = (kernel_ready(part, part.dtype) for part in (X.indices, X.indptr))
+    X = csr_array((kernel_ready(X.data, dtype), indices, starts), shape=X.shape)
+    try:
+        X.check_format()  # kernels do not check indices
+    except ValueError as error:
+        raise ValueError(f"{name} is not a valid sparse matrix: {error}") from None
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def require_finite(X: Rows, name: str, source: Any = None) -> float:
+    """The largest size in X. `source`, what X was made from, gives the column's name if a value is not finite."""
+    dense = type(X) is np.ndarray
+    values = X.ravel() if dense else X.data
+    if not math.isnan(largest := largest_size(values)):
+        return largest
+    at = int(np.argmin(np.isfinite(values)))
+    if dense:
+        row, column = divmod(at, X.size // len(X))
+    else:
+        row, column = X.indptr.searchsorted(at, side="right") - 1, int(X.indices[at])
+    labels = column_labels(source)
+    place = f"row {row}" + (f", column {labels[column] if labels else column!r}" if X.ndim == 2 else "")
+    problem = "NaN (a missing value)" if np.isnan(values[at]) else "infinity"
+    raise ValueError(
+        f"Input {name} contains {problem} at {place}. Impute it (with SimpleImputer, say) or drop the row."
+    )
+
+
+def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Rows:
+    """X as a non-empty float32 or float64 matrix that kernels can read: an ndarray or a CSR array."""
+    matrix = X
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.dtype in (FLOAT64, FLOAT32) and X.flags.carray and X.size):
+        if issparse(X):
+            matrix = as_sparse(X, name)
+        else:
+            matrix = as_numbers(X, name)
+            _check_shape(matrix.shape, name)
+            matrix = kernel_ready(matrix, _float_dtype(matrix))
+    if finite:
+        require_finite(matrix, name, X)
+    return matrix
+
+
+def as_dense(X: Rows) -> np.ndarray:
+    if type(X) is np.ndarray:
+        return X
+    require_memory(math.prod(X.shape) * X.dtype.itemsize, "A dense copy of the sparse data", "Pass it in parts.")
+    return X.toarray()
+
+
+def at_least(X: Rows, dtype: np.dtype) -> Rows:
+    """X, as float64 if `dtype` is."""
+    return X.astype(dtype) if dtype.itemsize > X.dtype.itemsize else X
+
+
+def as_matrices(X: Any, Y: Any, finite: bool = True) -> tuple[Rows, Rows]:
+    """Two matrices with the same columns and dtype, both sparse if either is. No Y, or X again, gives X twice."""
+    first = as_matrix(X, "X", finite)
+    if Y is None or Y is X:
+        return first, first
+    second = as_matrix(Y, "Y", finite)
+    if first.shape[1] != second.shape[1]:
+        raise ValueError(f"Incompatible dimension: X has {first.shape[1]} columns, but Y has {second.shape[1]}.")
+    x_labels, y_labels = column_labels(X), column_labels(Y)
+    if x_labels and y_labels and x_labels != y_labels and set(x_labels) == set(y_labels):
+        raise ValueError(f"X and Y have the same columns in a different order. Select those of Y as {x_labels}.")
+    if type(first) is not type(second):
+        first, second = as_sparse(first), as_sparse(second, "Y")
+    return at_least(first, second.dtype), at_least(second, first.dtype)

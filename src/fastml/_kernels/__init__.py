@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: each algorithm's kernels, with its Python driver beside them."""

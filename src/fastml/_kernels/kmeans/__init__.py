@@ -1,0 +1,1 @@
+"""k-means: seeding, Lloyd's iteration and mini-batches, on dense or sparse rows."""

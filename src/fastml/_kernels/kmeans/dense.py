@@ -1,0 +1,92 @@
+"""Dense rows as the k-means drivers see them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastml._kernels.kmeans.assignment import Assigner, label_exactly
+from fastml._kernels.kmeans.seeding import DenseSeeder
+from fastml._kernels.kmeans.sums import RunningSums, Summary, cost_about
+from fastml._kernels.primitives.codes import Codes, Grid, encode, fit_grid
+from fastml._kernels.primitives.metrics import Euclidean
+from fastml._runtime.launch import claim, count_blocks, join, parallel
+
+CODES_FROM_ROWS, CODES_FROM_ROW_BYTES = 2048, 48
+ONE_PASS_CODES_FROM_CENTRE_BYTES = 256  # k times the item size
+EXACT_UP_TO_STEPS = 60_000
+ROWS_PER_BLOCK = 512
+
+
+@parallel
+def _measure_own(team: np.ndarray, X: np.ndarray, centres: np.ndarray, labels: np.ndarray, out: np.ndarray) -> None:
+    join(team)
+    for block in claim(team):
+        for row in range(block * ROWS_PER_BLOCK, min((block + 1) * ROWS_PER_BLOCK, len(X))):
+            out[row] = Euclidean(False).distance(X[row], centres[labels[row]])
+
+
+def own_distances(X: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The exact distance from each row to its centre."""
+    out = np.empty(len(X))
+    _measure_own(count_blocks(len(X), ROWS_PER_BLOCK), 4 * len(X) + 0.3 * X.size, X, centres, labels, out)
+    return out
+
+
+def _coded(X: np.ndarray) -> tuple[Grid, Codes] | None:
+    if len(X) < CODES_FROM_ROWS or X.shape[1] * X.itemsize < CODES_FROM_ROW_BYTES or (grid := fit_grid(X)) is None:
+        return None
+    return grid, encode(X, grid)
+
+
+def nearest_centres(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Each row's nearest centre; the lowest in a tie."""
+    n, k = len(X), len(centres)
+    if n <= 2 or n * k * (X.shape[1] + 30) <= EXACT_UP_TO_STEPS:
+        labels = np.empty(n, np.int32)
+        label_exactly(X, centres, labels)
+        return labels
+    coded = _coded(X) if k * X.itemsize >= ONE_PASS_CODES_FROM_CENTRE_BYTES else None
+    return Assigner(X, k, coded, keeps_bounds=False).assign(centres)
+
+
+class DenseRun:
+    """One run of Lloyd's iteration."""
+
+    def __init__(self, points: "DensePoints", centres: np.ndarray) -> None:
+        self._X = points.X
+        self._sums = RunningSums(points.X, points.weights, centres)
+        self.assign = Assigner(points.X, len(centres), points.coded, keeps_bounds=True).assign
+        self.update, self.summary = self._sums.update, self._sums.summary
+
+    def own_distances(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return own_distances(self._X, centres, labels)
+
+    def cost(self, centres: np.ndarray) -> float:
+        return cost_about(self.summary, centres)
+
+    def cost_about_point(self, point: np.ndarray) -> float:
+        return cost_about(self.summary, point)
+
+
+class DensePoints:
+    def __init__(self, X: np.ndarray, weights: np.ndarray | None) -> None:
+        self.X, self.weights = X, weights
+
+    @cached_property
+    def coded(self) -> tuple[Grid, Codes] | None:
+        return _coded(self.X)
+
+    def rows(self, ids: np.ndarray) -> np.ndarray:
+        return self.X[ids]
+
+    def seeder(self, k: int, n_trials: int, first: int) -> DenseSeeder:
+        return DenseSeeder(self.X, self.weights, self.coded if k > 3 else None, k, n_trials, first)
+
+    def run(self, centres: np.ndarray) -> DenseRun:
+        return DenseRun(self, centres)
+
+    def summarise(self, centres: np.ndarray) -> tuple[np.ndarray, Summary, float]:
+        """The labels, the clusters' sums and the cost under these centres."""
+        labels, sums = nearest_centres(self.X, centres), RunningSums(self.X, self.weights, centres)
+        sums.update(labels)
+        return labels, sums.summary, cost_about(sums.summary, centres)

@@ -1,0 +1,125 @@
+"""The drivers of k-means++ and of Lloyd's iteration, alike for dense and sparse rows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._kernels.kmeans import dense, sparse
+from fastml._kernels.kmeans.sums import move_centres
+from fastml._kernels.primitives.csr import Sparse
+from fastml._runtime.progress import steps
+
+Points = dense.DensePoints | sparse.SparsePoints
+# By item size: the sizes of the largest value between which squared distances and their sums are safe.
+SAFE_SIZES = {4: (1e-6, 1e15), 8: (1e-6, 1e120)}
+
+
+class Clustering(NamedTuple):
+    centres: np.ndarray
+    labels: np.ndarray
+    inertia: float
+    n_iter: int
+    n_occupied: int
+
+
+def as_points(X: np.ndarray | Sparse, weights: np.ndarray | None = None) -> Points:
+    return dense.DensePoints(X, weights) if isinstance(X, np.ndarray) else sparse.SparsePoints(X, weights)
+
+
+def nearest_centres(X: np.ndarray | Sparse, centres: np.ndarray) -> np.ndarray:
+    """Each row's nearest centre; the lowest in a tie."""
+    return dense.nearest_centres(X, centres) if isinstance(X, np.ndarray) else sparse.measure(X, centres)[0]
+
+
+def safe_exponent(largest: float, itemsize: int) -> int:
+    """The power of two by which to scale data whose largest size is this; 0 for all but extreme data."""
+    low, high = SAFE_SIZES[itemsize]
+    if largest > high:
+        return math.frexp(high)[1] - math.frexp(largest)[1] - 1
+    return -math.frexp(largest)[1] if 0 < largest < low else 0
+
+
+def scaled(X: np.ndarray | Sparse, exponent: int) -> np.ndarray | Sparse:
+    """X times a power of two, which rounds nothing."""
+    if exponent == 0:
+        return X
+    if isinstance(X, np.ndarray):
+        return np.ldexp(X, exponent)
+    return type(X)((np.ldexp(X.data, exponent), X.indices, X.indptr), shape=X.shape)
+
+
+def cumulative_shares(weights: np.ndarray) -> np.ndarray:
+    shares = np.cumsum(weights)
+    return shares / shares[-1]
+
+
+def draw_rows(n: int, shares: np.ndarray | None, size: int, random: np.random.RandomState) -> np.ndarray:
+    """`random.choice` with replacement, given `cumulative_shares`, or None for equal weights."""
+    draws = random.random_sample(size)
+    return (draws * n).astype(np.int64) if shares is None else shares.searchsorted(draws, side="right")
+
+
+def plus_plus(
+    points: Points, k: int, random: np.random.RandomState, n_trials: int | None = None, label: str | None = None
+) -> np.ndarray:
+    """The rows that greedy k-means++ picks."""
+    n_trials = n_trials or 2 + int(math.log(k))
+    shares = None if points.weights is None else cumulative_shares(points.weights)
+    first = int(draw_rows(points.X.shape[0], shares, 1, random)[0])
+    seeder, draws = points.seeder(k, n_trials, first), random.random_sample((k - 1, n_trials))
+    return np.array([first, *(seeder.add_seed(draws[step]) for step in steps(k - 1, label))])
+
+
+def _fill_empty_clusters(points: Points, labels: np.ndarray, distances: np.ndarray, empty: np.ndarray) -> np.ndarray:
+    """New labels, under which each empty cluster has taken the farthest row left, with its copies.
+
+    A row on its centre is never taken, nor the last of its cluster.
+    """
+    counted = np.ones(len(labels), bool) if points.weights is None else points.weights > 0
+    sizes = np.bincount(labels[counted], minlength=empty[-1] + 1)
+    order = np.flatnonzero(counted & (distances > 0))
+    order = order[np.argsort(-distances[order], kind="stable")]
+    falling, labels, seen = -distances[order], labels.copy(), np.zeros(len(labels), bool)
+    waiting = empty.tolist()
+    for at, row in enumerate(order):
+        if not waiting:
+            break
+        if seen[row]:
+            continue
+        ties = order[at : falling.searchsorted(falling[at], side="right")]
+        ties = ties[labels[ties] == labels[row]]
+        differences = abs(points.X[ties] - points.X[np.full(len(ties), row)]).sum(axis=1)
+        copies = ties[np.ravel(differences) == 0]
+        seen[copies] = True
+        if len(copies) < sizes[labels[row]]:
+            sizes[labels[row]] -= len(copies)
+            labels[copies] = waiting.pop(0)
+    return labels
+
+
+def lloyd(points: Points, start: np.ndarray, max_iter: int, tol: float, label: str | None = None) -> Clustering:
+    """Iterate from these centres until no row moves, or they move by at most `tol` of the mean column variance."""
+    centres, drifts = start.copy(), np.empty(len(start), np.float32)
+    run = points.run(centres)
+    summary = run.summary
+    labels = run.assign(centres)
+    run.update(labels)
+    if tol > 0:
+        weight = summary.weights.sum()
+        origin = summary.anchors[summary.weights.argmax()]
+        mean = origin + (summary.weights[:, None] * (summary.anchors - origin) + summary.sums).sum(axis=0) / weight
+        tol *= run.cost_about_point(mean) / (weight * centres.shape[1])
+    settled = False
+    for iteration in steps(max_iter, label):  # noqa: B007
+        if not summary.weights.all():
+            empty = np.flatnonzero(summary.weights == 0)
+            settled &= not run.update(_fill_empty_clusters(points, labels, run.own_distances(centres, labels), empty))
+        if settled:
+            break
+        shift = move_centres(summary.anchors, summary.weights, summary.sums, centres, drifts)
+        labels = run.assign(centres, drifts)
+        settled = not run.update(labels)
+        if shift <= tol:
+            break
+    return Clustering(centres, labels, run.cost(centres), iteration + 1, int(np.count_nonzero(summary.weights)))

@@ -1,0 +1,80 @@
+"""The choice of index, and the two questions that every index answers."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from fastml._kernels.neighbors.sparse_search import SparseIndex
+from fastml._kernels.neighbors.tile_search import TileIndex
+from fastml._kernels.neighbors.tree_search import LEAF_SIZE, TreeIndex
+from fastml._kernels.primitives.collectors import NO_SELF, AnyCollector, Nearest, Within, sort_pairs
+from fastml._kernels.primitives.csr import Sparse
+from fastml._kernels.primitives.metrics import IN_ORDER_FEATURES, Metric
+from fastml._runtime.launch import claim, count_blocks, join, parallel
+from fastml._runtime.memory import require_memory
+
+TREE_FROM_ROWS = 512
+TREE_ALWAYS_UP_TO_FEATURES = 5
+TRIAL_QUERIES = 16
+TILE_POINTS_PER_TREE_POINT = 12  # how many points the tile passes in the time that the tree takes for one
+QUERIES_PER_BLOCK = 16
+
+
+class Index(Protocol):
+    def search(self, queries: Any, collector: AnyCollector) -> Any: ...
+
+
+def build_index(metric: Metric, X: np.ndarray | Sparse, algorithm: str, n_neighbors: int) -> Index:
+    """The index that should be fastest; `algorithm` is scikit-learn's hint."""
+    if not isinstance(X, np.ndarray):
+        return SparseIndex(metric, X)
+    n, n_features = X.shape
+    if algorithm == "brute" or n_features > IN_ORDER_FEATURES or n >= 2**31 - 64:
+        return TileIndex(metric, X)
+    if algorithm != "auto" or (n >= TREE_FROM_ROWS and n_features <= TREE_ALWAYS_UP_TO_FEATURES):
+        return TreeIndex(metric, X)
+    if n >= 8 * TREE_FROM_ROWS:  # only a trial tells whether the data lies in few enough dimensions
+        tree, trial = TreeIndex(metric, X), X[:: n // TRIAL_QUERIES].copy()
+        collector = Nearest(
+            np.empty((0, 0), X.dtype), np.empty((len(trial), min(n_neighbors + 1, n)), np.int64), NO_SELF
+        )
+        if tree.search(trial, collector).sum() * LEAF_SIZE * TILE_POINTS_PER_TREE_POINT < n * len(trial):
+            return tree
+    return TileIndex(metric, X)
+
+
+def k_nearest(
+    index: Index, queries: np.ndarray | Sparse, k: int, self_offset: int = NO_SELF, with_distances: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distances (with no rows if not wanted) and ids of each query's k nearest points, nearest first."""
+    n = queries.shape[0]
+    n_bytes = n * k * (8 + with_distances * queries.dtype.itemsize)
+    require_memory(n_bytes, "The list of neighbours", "Pass the queries in parts, or lower n_neighbors.")
+    nearest = Nearest(np.empty((n * with_distances, k), queries.dtype), np.empty((n, k), np.int64), self_offset)
+    index.search(queries, nearest)
+    return nearest.distances, nearest.ids
+
+
+@parallel
+def _sort_lists(team: np.ndarray, keys: np.ndarray, others: np.ndarray, starts: np.ndarray) -> None:
+    join(team)
+    for block in claim(team):
+        for query in range(block * QUERIES_PER_BLOCK, min((block + 1) * QUERIES_PER_BLOCK, len(starts) - 1)):
+            sort_pairs(keys[starts[query] : starts[query + 1]], others[starts[query] : starts[query + 1]])
+
+
+def within_radius(
+    index: Index, queries: np.ndarray | Sparse, radius: float, by_distance: bool, self_offset: int = NO_SELF
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distances and ids of the points within the radius, by id or by distance; and each query's count."""
+    n = queries.shape[0]
+    counter = Within(radius, self_offset, np.empty(n, np.int64))
+    index.search(queries, counter)
+    starts = np.concatenate([[0], np.cumsum(counter.counts)])
+    total = int(starts[-1])
+    require_memory(20 * total, f"The list of {total:,} neighbours", "Pass the queries in parts, or lower the radius.")
+    distances, ids = np.empty(total), np.zeros(total, np.int64)
+    index.search(queries, counter._replace(starts=starts, distances=distances, ids=ids))
+    keys = (distances, ids) if by_distance else (ids, distances)
+    _sort_lists(count_blocks(n, QUERIES_PER_BLOCK), 30 * total, *keys, starts)
+    return distances.astype(queries.dtype, copy=False), ids, counter.counts

@@ -1,0 +1,145 @@
+"""Search in the kd-tree: nearest box first, FAN boxes or points at a time, in float64."""
+
+import numpy as np
+
+from fastml._kernels.primitives import simd
+from fastml._kernels.primitives.collectors import AnyCollector
+from fastml._kernels.primitives.embedding import embed
+from fastml._kernels.primitives.kdtree import FAN, MOST_DEPTH, KdTree, build_tree, split_points
+from fastml._kernels.primitives.metrics import LEAST_SAFE_SQUARE, Metric
+from fastml._kernels.primitives.tile import accumulate
+from fastml._runtime.compile import inlined, outlined
+from fastml._runtime.launch import claim, count_blocks, join, parallel, shared_block_size
+
+LEAF_SIZE = 32
+QUERY_GROUP = 128
+ORDERED_FROM = 512  # so many queries pay for being put in an order that keeps the tree in cache
+_LARGEST = np.finfo(np.float64).max
+
+
+@inlined
+def _reach(metric: Metric, limit: float) -> float:
+    return metric.reach(limit) * (1 + 1e-14) + LEAST_SAFE_SQUARE
+
+
+@outlined
+def _distance(metric: Metric, x: np.ndarray, y: np.ndarray) -> float:
+    return metric.distance(x, y)
+
+
+@inlined
+def _box_totals(metric: Metric, tree: KdTree, node: int, point: np.ndarray) -> simd.Vec:
+    """The least total from the point to each child's box: finite, but infinite for an unused lane."""
+    totals = simd.splat(0, np.float64, FAN)
+    for f in range(len(tree.points)):
+        x = simd.splat(point[f], np.float64, FAN)
+        low = simd.convert(simd.load(tree.boxes, (node, 2 * f, 0), FAN), np.float64)
+        high = simd.convert(simd.load(tree.boxes, (node, 2 * f + 1, 0), FAN), np.float64)
+        totals = accumulate(metric, totals, x, simd.minimum(simd.maximum(x, low), high))
+    return simd.select(simd.load(tree.links, (node, 1, 0), FAN) < 0, np.inf, simd.minimum(totals, _LARGEST))
+
+
+@inlined
+def _point_totals(metric: Metric, tree: KdTree, start: int, point: np.ndarray) -> simd.Vec:
+    totals = simd.splat(0, np.float64, FAN)
+    for f in range(len(tree.points)):
+        values = simd.convert(simd.load(tree.points, (f, start), FAN), np.float64)
+        totals = accumulate(metric, totals, simd.splat(point[f], np.float64, FAN), values)
+    return totals
+
+
+@parallel
+def _search(
+    team: np.ndarray,
+    metric: Metric,
+    tree: KdTree,
+    X: np.ndarray,
+    queries: np.ndarray,
+    ordered: np.ndarray,
+    order: np.ndarray,
+    block_size: int,
+    collector: AnyCollector,
+    visits: np.ndarray,
+) -> None:
+    """Search for query `order[i]`, embedded as `ordered[:, i]`. `visits` gets each block's count of leaves."""
+    slot = join(team)
+    path = simd.stack_array(np.int64, None, MOST_DEPTH)
+    unvisited = simd.stack_array(np.float64, MOST_DEPTH, FAN)
+    point = simd.stack_array(np.float64, None, 16)
+    leaf = simd.stack_array(np.float64, None, 64)
+    least = metric.least_total(LEAST_SAFE_SQUARE)
+    for block in claim(team):
+        n_visits = 0
+        for at in range(block * block_size, min((block + 1) * block_size, len(order))):
+            query = order[at]
+            for f in range(len(ordered)):
+                point[f] = ordered[f, at]
+            collector.open(slot, query)
+            reach = _reach(metric, collector.limit(slot))
+            depth = path[0] = 0
+            simd.store(unvisited, (0, 0), _box_totals(metric, tree, 0, point))
+            while depth >= 0:
+                totals = simd.load(unvisited, (depth, 0), FAN)
+                nearest = simd.lane_min(totals)
+                if nearest > min(reach, _LARGEST):
+                    depth -= 1
+                    continue
+                node, lane = np.uintp(path[np.uintp(depth)]), simd.lowest_bit(simd.bits(totals == nearest))
+                simd.store(unvisited, (depth, 0), simd.select(simd.only_lane(lane, FAN), np.inf, totals))
+                start, stop = tree.links[node, 0, np.uintp(lane)], tree.links[node, 1, np.uintp(lane)]
+                # Among ties, only a lower id can win. Without this, duplicates would make the search quadratic.
+                if nearest * (1 + 1e-13) + 2 * LEAST_SAFE_SQUARE >= reach:
+                    exact = metric.is_direct() and least < nearest < _LARGEST
+                    if not collector.wants(slot, metric.finish(nearest) if exact else 0.0, tree.links[node, 2, lane]):
+                        continue
+                if stop == 0:
+                    depth += 1
+                    path[np.uintp(depth)] = start
+                    simd.store(unvisited, (depth, 0), _box_totals(metric, tree, start, point))
+                    continue
+                n_visits += 1
+                close = 0
+                for offset in range(0, stop - start, FAN):
+                    totals = _point_totals(metric, tree, start + offset, point)
+                    simd.store(leaf, offset, totals)
+                    close |= simd.bits(totals <= reach) << offset
+                close &= (1 << (stop - start)) - 1
+                while close:
+                    offset = simd.lowest_bit(close)
+                    close &= close - 1
+                    total = leaf[np.uintp(offset)]
+                    if total <= reach:
+                        found = tree.ids[np.uintp(start + offset)]
+                        if metric.is_direct() and least < total < np.inf:
+                            distance = metric.finish(total)
+                        else:
+                            distance = _distance(metric, queries[query], X[found])
+                        if collector.wants(slot, distance, found):
+                            collector.take(slot, query, distance, found)
+                            reach = _reach(metric, collector.limit(slot))
+            collector.close(slot, query)
+        visits[block] = n_visits
+
+
+class TreeIndex:
+    """For rows of up to 16 columns."""
+
+    def __init__(self, metric: Metric, X: np.ndarray) -> None:
+        self.metric, self.X = metric, X
+        self.tree = build_tree(embed(metric, X), LEAF_SIZE)
+
+    def search(self, queries: np.ndarray, collector: AnyCollector) -> np.ndarray:
+        """Fill the collector, and return the counts of leaves visited, in parts."""
+        n = len(queries)
+        if queries is self.X:
+            ordered, order = self.tree[:2]
+        elif n >= ORDERED_FROM:
+            ordered, order = split_points(embed(self.metric, queries), QUERY_GROUP)[:2]
+        else:
+            ordered, order = np.ascontiguousarray(embed(self.metric, queries).T), np.arange(n, dtype=np.int32)
+        each = 100 * 2 ** (0.7 * len(ordered))
+        block_size = shared_block_size(n, min(512, 2**31 // self.X.size))
+        visits = np.empty(count_blocks(n, block_size), np.int64)
+        search = (self.metric, self.tree, self.X, queries, ordered, order, block_size, collector.with_slots(1), visits)
+        _search(len(visits), n * min(each, self.X.size), *search)
+        return visits

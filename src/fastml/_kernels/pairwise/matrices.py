@@ -1,0 +1,74 @@
+"""Distance matrices for every kind of rows and metric, refused up front if they cannot fit in memory."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fastml._kernels.pairwise import dense, sparse
+from fastml._kernels.primitives.csr import Sparse
+from fastml._kernels.primitives.metrics import Metric
+from fastml._runtime.memory import require_memory
+
+Rows = np.ndarray | Sparse
+AnyMetric = Metric | Callable[[Any, Any], float]
+CHUNK_ENTRIES = 2**22
+
+
+def _require_room(n_entries: int, X: Rows) -> None:
+    alternative = "pairwise_distances_chunked yields it in parts, and NearestNeighbors finds near pairs without it."
+    require_memory(n_entries * X.dtype.itemsize, "The matrix of all pairs", alternative)
+
+
+def _single_rows(X: Rows) -> list[Any]:
+    if isinstance(X, np.ndarray):
+        view = X.view()
+        view.flags.writeable = False  # the caller's function must not change the input
+        return list(view)
+    return [X[i : i + 1] for i in range(X.shape[0])]
+
+
+def _called_matrix(function: Callable[[Any, Any], float], X: Rows, Y: Rows) -> np.ndarray:
+    out, ys = np.empty((X.shape[0], Y.shape[0]), X.dtype), _single_rows(Y)
+    for i, x in enumerate(_single_rows(X)):
+        start = i if Y is X else 0
+        for j in range(start, len(ys)):
+            out[i, j] = function(x, ys[j])
+        out[i, :start] = out[:start, i] if start else 0
+    return out
+
+
+def distance_matrix(metric: AnyMetric, X: Rows, Y: Rows) -> np.ndarray:
+    """X and Y are both dense or both sparse, with one dtype. Pass X itself as Y for a symmetric matrix."""
+    _require_room(X.shape[0] * Y.shape[0], X)
+    if callable(metric):
+        return _called_matrix(metric, X, Y)
+    return (dense if isinstance(X, np.ndarray) else sparse).distance_matrix(metric, X, Y)
+
+
+def row_chunks(X: Rows, Y: Rows, entries: int = CHUNK_ENTRIES) -> Iterator[tuple[int, Rows]]:
+    """Runs of rows of X, each with its start, whose distances to Y have at most so many entries, or one row."""
+    size = max(1, entries // Y.shape[0])
+    for start in range(0, X.shape[0], size):
+        yield start, X if size >= X.shape[0] else X[start : start + size]
+
+
+def condensed_distances(metric: AnyMetric, X: Rows) -> np.ndarray:
+    """The strict upper triangle of the distance matrix of X, row after row."""
+    n = X.shape[0]
+    _require_room(n * (n - 1) // 2, X)
+    if isinstance(X, np.ndarray) and not callable(metric):
+        return dense.condensed_distances(metric, X)
+    out, filled = np.empty(n * (n - 1) // 2, X.dtype), 0
+    for start, rows in row_chunks(X, X):
+        for i, line in enumerate(distance_matrix(metric, rows, X[start:] if start else X), start=1):
+            out[filled : filled + len(line) - i] = line[i:]
+            filled += len(line) - i
+    return out
+
+
+def cosine_matrix(X: Rows, Y: Rows, dense_output: bool) -> Rows:
+    if not dense_output:
+        return sparse.cosine_matrix(X, Y, dense_output=False)
+    _require_room(X.shape[0] * Y.shape[0], X)
+    return dense.cosine_matrix(X, Y) if isinstance(X, np.ndarray) else sparse.cosine_matrix(X, Y, dense_output=True)

@@ -1,0 +1,107 @@
+"""Sparse rows in kernels: exact distances between two, and estimates from one to many through an inverted index."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._kernels.primitives.metrics import Cosine, Manhattan, Metric, unit_scale
+from fastml._runtime.compile import inlined, kernel, outlined
+from fastml._runtime.memory import scratch
+
+Sparse = Any  # a SciPy CSR array with sorted, distinct int32 indices
+
+
+class Csr(NamedTuple):
+    values: np.ndarray
+    columns: np.ndarray
+    starts: np.ndarray
+
+
+def as_csr(matrix: Sparse) -> Csr:
+    return Csr(matrix.data, matrix.indices.astype(np.int32, copy=False), matrix.indptr.astype(np.int64, copy=False))
+
+
+class Expanded(NamedTuple):
+    """Rows whose total of steps to one another is `terms[i] + terms[j]`, less a sum over shared columns."""
+
+    original: Csr
+    embedded: Csr  # float64; unit rows for the cosine
+    terms: np.ndarray
+    absolute: bool
+    longest: int
+
+
+@kernel
+def _fill_terms(rows: Csr, absolute: bool, unit: bool, terms: np.ndarray) -> int:
+    """Set each row's sum of sizes or squares; with `unit`, normalise it in place. Return the longest row's length."""
+    longest = 0
+    for i in range(len(terms)):
+        values = rows.values[rows.starts[i] : rows.starts[i + 1]]
+        longest = max(longest, len(values))
+        largest = total = 0.0
+        if unit:
+            for value in values:
+                largest = max(largest, abs(value))
+        scale = unit_scale(largest) if unit else 1.0
+        for value in values:
+            total += abs(value) if absolute else (value * scale) ** 2
+        terms[i] = 1.0 if unit else total
+        if unit and total > 0:
+            shrink = 1 / np.sqrt(total)
+            for at in range(len(values)):
+                values[at] = values[at] * scale * shrink
+    return longest
+
+
+def expand(metric: Metric, matrix: Sparse) -> Expanded:
+    original, unit, absolute = as_csr(matrix), isinstance(metric, Cosine), isinstance(metric, Manhattan)
+    embedded = original._replace(values=original.values.astype(np.float64, copy=unit))
+    terms = np.empty(matrix.shape[0])
+    return Expanded(original, embedded, terms, absolute, _fill_terms(embedded, absolute, unit, terms))
+
+
+def invert(rows: Expanded, n_features: int) -> Csr:
+    """The inverted index: for each column, the embedded rows that have it."""
+    from scipy.sparse import csr_array
+
+    return as_csr(csr_array(tuple(rows.embedded), shape=(len(rows.terms), n_features)).tocsc())
+
+
+@inlined
+def estimate_totals(rows: Expanded, i: int, others: Expanded, inverted: Csr, totals: np.ndarray) -> None:
+    """Overwrite `totals` with the total of steps from row i to each of `others`, up to cancellation."""
+    for j in range(len(others.terms)):
+        totals[j] = rows.terms[i] + others.terms[j]
+    for at in range(rows.embedded.starts[i], rows.embedded.starts[i + 1]):
+        x, column = rows.embedded.values[at], rows.embedded.columns[at]
+        start, stop = inverted.starts[column], inverted.starts[column + 1]
+        ys, js = inverted.values[start:stop], inverted.columns[start:stop]
+        for m in range(len(ys)):
+            y = ys[m]
+            totals[np.uint32(js[m])] -= abs(x) + abs(y) - abs(x - y) if rows.absolute else 2 * x * y
+
+
+def pair_scratch(rows: Expanded, others: Expanded) -> np.ndarray:
+    """Each thread's scratch space for `sparse_distance`."""
+    return scratch((2, rows.longest + others.longest + 16), np.float64)
+
+
+@outlined
+def sparse_distance(metric: Metric, X: Csr, i: int, Y: Csr, j: int, pair: np.ndarray) -> float:
+    """The exact distance: both rows are laid out in `pair` over the columns that either has."""
+    a, a_stop, b, b_stop = X.starts[i], X.starts[i + 1], Y.starts[j], Y.starts[j + 1]
+    n = 0
+    while a < a_stop or b < b_stop:
+        from_x = b == b_stop or (a < a_stop and X.columns[a] <= Y.columns[b])
+        from_y = a == a_stop or (b < b_stop and Y.columns[b] <= X.columns[a])
+        pair[0, n] = X.values[a] if from_x else 0.0
+        pair[1, n] = Y.values[b] if from_y else 0.0
+        a, b, n = a + from_x, b + from_y, n + 1
+    return metric.distance(pair[0][:n], pair[1][:n])
+
+
+def estimate_nanoseconds(rows: Expanded, others: Expanded, inverted: Csr) -> float:
+    """A guess at the time that `estimate_totals` takes for all the rows."""
+    columns = rows.embedded.columns
+    shared = (inverted.starts[1:][columns] - inverted.starts[columns]).sum()
+    return float(shared + len(rows.terms) * len(others.terms))

@@ -1,0 +1,289 @@
+"""The metrics, each a named tuple whose methods kernels call."""
+
+import math
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from fastml._kernels.primitives import simd
+from fastml._kernels.primitives.simd import Vec
+from fastml._kernels.primitives.tile import accumulate, takes_largest
+from fastml._runtime.compile import inlined, kernel_protocol, outlined
+
+IN_ORDER_FEATURES = 16  # up to here the features are added in order, as the kd-tree's lanes add them
+LANES = 8
+UNDERFLOW = {4: 1e-30, 8: 1e-290}  # by item size: a sum of squares below this may have lost digits
+LEAST_SAFE_SQUARE = UNDERFLOW[8]
+_SMALL_ANGLE = 1e-5
+Form = tuple[float, float, float]
+
+
+@kernel_protocol
+class Metric(Protocol):
+    """Its class also names a `step`: what the tile and the kd-tree add up over the features of embedded rows."""
+
+    def distance(self, x: np.ndarray, y: np.ndarray) -> float:
+        """The exact distance: float64 arithmetic, safe from overflow and underflow. Every search ranks by this."""
+
+    def reach(self, limit: float) -> float:
+        """The largest exact total of steps that a pair within `limit` can have."""
+
+    def is_direct(self) -> bool:
+        """Whether `finish(total)` is the distance itself, for finite totals above `least_total`."""
+
+    def finish(self, total: Any) -> Any:
+        """The distance for a total of steps, or for a vector of them."""
+
+    def least_total(self, tiny: float) -> float:
+        """`tiny`, the size below which a sum of squares may have underflowed, if that matters here; else -1."""
+
+
+@inlined
+def _doubles(row: np.ndarray, start: int) -> Vec:
+    return simd.convert(simd.load(row, start, LANES), np.float64)
+
+
+@inlined
+def last_doubles(row: np.ndarray, start: int) -> Vec:
+    """LANES values from `start` as float64, zero past the end of the row."""
+    return simd.convert(simd.load_rest(row, start, LANES), np.float64)
+
+
+@inlined
+def total_steps(metric: Metric, x: np.ndarray, y: np.ndarray) -> float:
+    """The metric's steps over two rows, in float64."""
+    n = len(x)
+    if n <= IN_ORDER_FEATURES:
+        total = 0.0
+        for f in range(n):
+            total = accumulate(metric, total, np.float64(x[f]), np.float64(y[f]))
+        return total
+    even = odd = simd.splat(0, np.float64, LANES)
+    f = 0
+    while f + 2 * LANES <= n:
+        even = accumulate(metric, even, _doubles(x, f), _doubles(y, f))
+        odd = accumulate(metric, odd, _doubles(x, f + LANES), _doubles(y, f + LANES))
+        f += 2 * LANES
+    while f < n:
+        even = accumulate(metric, even, last_doubles(x, f), last_doubles(y, f))
+        f += LANES
+    return simd.lane_max(simd.maximum(even, odd)) if takes_largest(metric) else simd.lane_sum(even + odd)
+
+
+@inlined
+def unit_scale(largest: float) -> float:
+    """The power of two that brings `largest` near 1. Multiplying by it rounds nothing."""
+    return math.ldexp(1.0, min(-math.frexp(largest)[1], 1000))
+
+
+@outlined
+def _rescaled_euclidean(x: np.ndarray, y: np.ndarray) -> float:
+    largest = total = 0.0
+    for f in range(len(x)):
+        largest = max(largest, abs(np.float64(x[f]) - y[f]))
+    if largest == 0:
+        return 0.0
+    scale = unit_scale(largest)
+    for f in range(len(x)):
+        difference = (np.float64(x[f]) - y[f]) * scale
+        total += difference * difference
+    return math.sqrt(total) / scale
+
+
+def _yes(self: Metric) -> bool:
+    return True
+
+
+def _no(self: Metric) -> bool:
+    return False
+
+
+def _unchanged(self: Metric, value: Any) -> Any:
+    return value
+
+
+def _any_total(self: Metric, tiny: float) -> float:
+    return -1.0
+
+
+def _total(self: Metric, x: np.ndarray, y: np.ndarray) -> float:
+    return total_steps(self, x, y)
+
+
+class Euclidean(NamedTuple):
+    squared: bool = False
+
+    step = "square"
+    is_direct = _yes
+
+    def distance(self, x: np.ndarray, y: np.ndarray) -> float:
+        total = total_steps(self, x, y)
+        if self.squared:
+            return total
+        return math.sqrt(total) if LEAST_SAFE_SQUARE < total < np.inf else _rescaled_euclidean(x, y)
+
+    def reach(self, limit: float) -> float:
+        return limit if self.squared else limit * limit
+
+    def finish(self, total: Any) -> Any:
+        return total if self.squared else simd.sqrt(total)
+
+    def least_total(self, tiny: float) -> float:
+        return tiny
+
+
+class Manhattan(NamedTuple):
+    filler: bool = False  # Numba cannot call a method on an empty tuple
+
+    step = "absolute"
+    distance, reach, is_direct, finish, least_total = _total, _unchanged, _yes, _unchanged, _any_total
+
+
+class Chebyshev(NamedTuple):
+    filler: bool = False
+
+    step = "largest"
+    distance, reach, is_direct, finish, least_total = _total, _unchanged, _yes, _unchanged, _any_total
+
+
+class Hamming(NamedTuple):
+    n_features: int
+
+    step = "unequal"
+    is_direct, least_total = _yes, _any_total
+
+    def distance(self, x: np.ndarray, y: np.ndarray) -> float:
+        return total_steps(self, x, y) / self.n_features
+
+    def reach(self, limit: float) -> float:
+        return limit * self.n_features
+
+    def finish(self, total: Any) -> Any:
+        return total / self.n_features
+
+
+class Minkowski(NamedTuple):
+    """Any order but 1, 2 and infinity. Searches filter by the Euclidean distance, at most `stretch` times this."""
+
+    p: float
+    stretch: float
+
+    step = "square"
+    is_direct, finish, least_total = _no, _unchanged, _any_total
+
+    def distance(self, x: np.ndarray, y: np.ndarray) -> float:
+        largest = total_steps(Chebyshev(False), x, y)
+        if not 0 < largest < np.inf:
+            return largest
+        if self.p <= 16 and self.p == int(self.p):  # exact on small integers, so their ties stay ties
+            scale = unit_scale(largest)
+            totals = simd.splat(0, np.float64, LANES)
+            for f in range(0, len(x), LANES):
+                base = simd.absolute(last_doubles(x, f) - last_doubles(y, f)) * scale
+                power = base
+                for _ in range(int(self.p) - 1):
+                    power *= base
+                totals += power
+            total, exponent = math.frexp(simd.lane_sum(totals))
+            whole = exponent // int(self.p)  # equal sums get equal roots, whatever scale each had
+            return math.ldexp(math.ldexp(total, exponent - whole * int(self.p)) ** (1 / self.p), whole) / scale
+        total = 0.0
+        for f in range(len(x)):
+            total += (abs(np.float64(x[f]) - y[f]) / largest) ** self.p
+        return total ** (1 / self.p) * largest
+
+    def reach(self, limit: float) -> float:
+        return (limit * self.stretch) ** 2
+
+
+@outlined
+def standardiser(x: np.ndarray, centred: bool) -> Form:
+    """`scale, first, mean` such that `x * scale - first - mean` is near 1 in size and, if asked, centred.
+
+    Taking the first value off before the mean leaves a constant row exactly zero, and loses nothing to an offset.
+    """
+    sizes = simd.splat(0, np.float64, LANES)
+    for f in range(0, len(x), LANES):
+        sizes = simd.maximum(sizes, simd.absolute(last_doubles(x, f)))
+    scale = unit_scale(simd.lane_max(sizes))
+    if not centred:
+        return scale, 0.0, 0.0
+    first = x[0] * scale
+    sums = simd.splat(0, np.float64, LANES)
+    for f in range(0, len(x), LANES):
+        sums += standardised(x, f, (scale, first, 0.0))
+    return scale, first, simd.lane_sum(sums) / len(x)
+
+
+@inlined
+def _under(form: Form, values: Vec) -> Vec:
+    return values * form[0] - form[1] - form[2]
+
+
+@inlined
+def standardised(x: np.ndarray, start: int, form: Form) -> Vec:
+    """LANES values of a row under its `standardiser`, zero past its end."""
+    return simd.select(simd.first_lanes(len(x) - start, LANES), _under(form, last_doubles(x, start)), 0)
+
+
+@inlined
+def _products(x: np.ndarray, x_form: Form, y: np.ndarray, y_form: Form) -> tuple[float, float, float]:
+    xy = xx = yy = simd.splat(0, np.float64, LANES)
+    whole = len(x) - len(x) % LANES
+    for f in range(0, whole, LANES):
+        u, w = _under(x_form, _doubles(x, f)), _under(y_form, _doubles(y, f))
+        xy, xx, yy = xy + u * w, xx + u * u, yy + w * w
+    if whole < len(x):
+        u, w = standardised(x, whole, x_form), standardised(y, whole, y_form)
+        xy, xx, yy = xy + u * w, xx + u * u, yy + w * w
+    return simd.lane_sum(xy), simd.lane_sum(xx), simd.lane_sum(yy)
+
+
+class Cosine(NamedTuple):
+    """Cosine distance or, on centred rows, correlation distance. A row without direction is at 1 from all."""
+
+    centred: bool
+    rounding: float  # how far rounding may move an embedded row
+
+    step = "square"
+    is_direct, least_total = _no, _any_total
+
+    def distance(self, x: np.ndarray, y: np.ndarray) -> float:
+        x_form = y_form = (1.0, 0.0, 0.0)
+        xy, xx, yy = (0.0, 0.0, 0.0) if self.centred else _products(x, x_form, y, y_form)
+        if not (1e-60 < xx < 1e60 and 1e-60 < yy < 1e60):
+            x_form, y_form = standardiser(x, self.centred), standardiser(y, self.centred)
+            xy, xx, yy = _products(x, x_form, y, y_form)
+        # This form rounds alike for all integer rows at one angle.
+        cosine = math.copysign(math.sqrt(min(xy * xy / (xx * yy), 1.0)), xy) if xx * yy > 0 else 0.0
+        if 1 - cosine > _SMALL_ANGLE:
+            return 1 - cosine
+        rests = simd.splat(0, np.float64, LANES)
+        for f in range(0, len(x), LANES):  # 1 - cos = sin^2 / (1 + cos), from the part of x that y does not explain
+            rest = standardised(x, f, x_form) * yy - standardised(y, f, y_form) * xy
+            rests += rest * rest
+        return simd.lane_sum(rests) / (xx * yy * yy) / (1 + cosine)
+
+    def reach(self, limit: float) -> float:
+        return (math.sqrt(2 * limit) * (1 + 1e-6) + 2 * self.rounding) ** 2
+
+    def finish(self, total: Any) -> Any:
+        return total * 0.5
+
+
+class Haversine(NamedTuple):
+    """The angle between two (latitude, longitude) pairs in radians. Searches filter by the chord."""
+
+    filler: bool = False
+
+    step = "square"
+    is_direct, finish, least_total = _no, _unchanged, _any_total
+
+    def distance(self, x: np.ndarray, y: np.ndarray) -> float:
+        x_latitude, y_latitude = np.float64(x[0]), np.float64(y[0])
+        north, east = math.sin((x_latitude - y_latitude) / 2), math.sin((np.float64(x[1]) - y[1]) / 2)
+        half_chord_squared = north * north + math.cos(x_latitude) * math.cos(y_latitude) * (east * east)
+        return 2 * math.asin(math.sqrt(min(max(half_chord_squared, 0.0), 1.0)))
+
+    def reach(self, limit: float) -> float:
+        return (limit + 1e-14) ** 2  # the chord is shorter than the arc

@@ -1,0 +1,319 @@
+"""Vector operations for kernels.
+
+Vectors take `+ - * /`, comparisons (which give masks) and `& | ~` on masks. A scalar operand is converted to the
+vector's own type and repeated, so constants need no types. Nothing is fused or reordered.
+Indices are integers or tuples of them, never negative; lanes run along the last axis, which must be contiguous.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, lower_builtin, type_callable
+from numba.np.arrayobj import populate_array
+
+from fastml._kernels.primitives import vector_ir as v
+from fastml._kernels.primitives.vector_ir import INT32, INT64, Vector
+from fastml._runtime.memory import CACHE_LINE
+
+Vec = Any  # how kernels annotate a vector
+_with_literals = intrinsic(prefer_literal=True)
+
+
+def _operands(context: Any, builder: Any, kinds: Any, args: Any) -> list[Any]:
+    """The arguments, with each scalar made a vector like the first vector among them."""
+    vector = next((kind for kind in kinds if isinstance(kind, Vector)), None)
+    if vector is None:
+        return [context.cast(builder, arg, kind, kinds[0]) for kind, arg in zip(kinds, args, strict=True)]
+    return [
+        arg
+        if isinstance(kind, Vector)
+        else v.broadcast(builder, context.cast(builder, arg, kind, vector.dtype), vector.lanes)
+        for kind, arg in zip(kinds, args, strict=True)
+    ]
+
+
+def _common(*kinds: Any) -> Any:
+    vectors = {kind for kind in kinds if isinstance(kind, Vector)}
+    return vectors.pop() if len(vectors) == 1 else None
+
+
+def _define_operator(operation: Any, emit: Callable[..., Any], compares: bool = False) -> None:
+    @type_callable(operation)
+    def infer(_: Any) -> Any:
+        def result(x: Any, y: Any) -> Any:
+            vector = _common(x, y)
+            return Vector(types.boolean, vector.lanes) if vector and compares else vector
+
+        return result
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit(builder, *_operands(context, builder, signature.args, args))
+
+    for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+        lower_builtin(operation, *kinds)(lower)
+
+
+for _name, _emit in {
+    "add": v.add,
+    "sub": lambda builder, x, y: (builder.fsub if v.is_float(x) else builder.sub)(x, y),
+    "mul": lambda builder, x, y: (builder.fmul if v.is_float(x) else builder.mul)(x, y),
+    "truediv": ir.IRBuilder.fdiv,
+    "and": ir.IRBuilder.and_,
+    "or": ir.IRBuilder.or_,
+    "lshift": ir.IRBuilder.shl,
+}.items():
+    _define_operator(getattr(operator, f"__{_name}__"), _emit)
+    _define_operator(getattr(operator, f"__i{_name}__"), _emit)
+for _name, _relation in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _define_operator(getattr(operator, _name), lambda b, x, y, op=_relation: v.compare(b, op, x, y), compares=True)
+
+type_callable(operator.invert)(lambda _: lambda mask: _common(mask))
+lower_builtin(operator.invert, Vector)(lambda context, builder, signature, args: builder.not_(args[0]))
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, lanes: Any) -> Any:
+    """The address of `args[0][args[1]]`."""
+    array, index = signature.args[:2]
+    several = isinstance(index, types.BaseTuple)
+    kinds, values = (index, cgutils.unpack_tuple(builder, args[1])) if several else ([index], [args[1]])
+    positions = [context.cast(builder, value, kind, types.int64) for kind, value in zip(kinds, values, strict=True)]
+    return v.array_pointer(context, builder, array, args[0], positions, lanes)
+
+
+def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    limit = v.broadcast(builder, builder.trunc(v.lesser(builder, count, INT64(lanes)), INT32), lanes)
+    return builder.icmp_signed("<", limit.type(list(range(lanes))), limit)
+
+
+def _rest(context: Any, builder: Any, signature: Any, args: Any, lanes: int) -> tuple[Any, Any]:
+    """The address of `args[0][args[1]]`, and the mask of the lanes from there that lie inside the array."""
+    length = builder.extract_value(context.make_array(signature.args[0])(context, builder, args[0]).shape, 0)
+    return _pointer(context, builder, signature, args, 1), _first_lanes(builder, builder.sub(length, args[1]), lanes)
+
+
+@_with_literals
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """The `lanes` values that start at `array[index]`."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        n = lanes.literal_value
+        return v.load_lanes(builder, _pointer(context, builder, signature, args, n), n)
+
+    return Vector(array.dtype, lanes.literal_value)(array, index, lanes), emit
+
+
+@_with_literals
+def load_rest(_: Any, row: Any, start: Any, lanes: Any) -> Any:
+    """Like `load` on a 1-D array, but lanes past its end are zero, and are not read."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = context.get_value_type(signature.return_type)
+        pointer, mask = _rest(context, builder, signature, args, kind.count)
+        return v.call_llvm(builder, f"masked.load.{v.type_suffix(kind)}.p0", kind, pointer, INT32(1), mask, kind(None))
+
+    return Vector(row.dtype, lanes.literal_value)(row, types.int64, lanes), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write all the lanes, starting at `array[index]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        v.store_lanes(builder, _pointer(context, builder, signature, args, vector.lanes), args[2])
+
+    return (types.none(array, index, vector), emit) if array.dtype == vector.dtype else None
+
+
+@intrinsic
+def store_rest(_: Any, row: Any, start: Any, vector: Any) -> Any:
+    """Like `store` on a 1-D array, but lanes past its end are not written."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, mask = _rest(context, builder, signature, args, vector.lanes)
+        name = f"masked.store.{v.type_suffix(args[2].type)}.p0"
+        v.call_llvm(builder, name, ir.VoidType(), args[2], pointer, INT32(1), mask)
+
+    return (types.none(row, types.int64, vector), emit) if row.dtype == vector.dtype else None
+
+
+@intrinsic
+def gather(_: Any, table: Any, positions: Any) -> Any:
+    """`table[position]` for each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = context.get_value_type(signature.return_type)(None)
+        for lane in map(INT32, range(positions.lanes)):
+            position = builder.zext(builder.extract_element(args[1], lane), INT64)
+            value = builder.load(v.array_pointer(context, builder, table, args[0], [position]))
+            result = builder.insert_element(result, value, lane)
+        return result
+
+    return Vector(table.dtype, positions.lanes)(table, positions), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to fetch the cache line of `array[index]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.bitcast(_pointer(context, builder, signature, args, 1), cgutils.voidptr_t)
+        v.call_llvm(builder, "prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
+
+    return types.none(array, index), emit
+
+
+@_with_literals
+def splat(_: Any, value: Any, dtype: Any, lanes: Any) -> Any:
+    """`lanes` copies of `value`, as `dtype`."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return v.broadcast(builder, context.cast(builder, args[0], value, dtype.dtype), lanes.literal_value)
+
+    return Vector(dtype.dtype, lanes.literal_value)(value, dtype, lanes), emit
+
+
+@_with_literals
+def first_lanes(_: Any, count: Any, lanes: Any) -> Any:
+    """The mask of the first `count` of `lanes` lanes."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _first_lanes(builder, args[0], lanes.literal_value)
+
+    return Vector(types.boolean, lanes.literal_value)(types.int64, lanes), emit
+
+
+@_with_literals
+def only_lane(_: Any, lane: Any, lanes: Any) -> Any:
+    """The mask of one lane; empty if there is no such lane."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wanted = v.broadcast(builder, builder.trunc(args[0], INT32), lanes.literal_value)
+        return builder.icmp_signed("==", wanted.type(list(range(lanes.literal_value))), wanted)
+
+    return Vector(types.boolean, lanes.literal_value)(types.int64, lanes), emit
+
+
+@intrinsic
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    """Each lane as `dtype`. Floats that become integers must be in range, and are truncated."""
+    source, target = vector.dtype, dtype.dtype
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        grows = target.bitwidth > source.bitwidth
+        cast = {
+            (True, True): builder.fpext if grows else builder.fptrunc,
+            (True, False): builder.fptosi,
+            (False, True): builder.sitofp,
+            (False, False): builder.sext if grows else builder.trunc,
+        }[isinstance(source, types.Float), isinstance(target, types.Float)]
+        return cast(args[0], context.get_value_type(signature.return_type))
+
+    return Vector(target, vector.lanes)(vector, dtype), emit
+
+
+@intrinsic
+def select(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen` in the lanes where the mask is set, else `otherwise`. One of the two may be a scalar."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(args[0], *_operands(context, builder, signature.args[1:], args[1:]))
+
+    return _common(chosen, otherwise)(mask, chosen, otherwise), emit
+
+
+def _of_two(emit_lanes: Callable[..., Any]) -> Any:
+    @intrinsic
+    def operation(_: Any, x: Any, y: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return emit_lanes(builder, *_operands(context, builder, signature.args, args))
+
+        return (_common(x, y) or x)(x, y), emit
+
+    return operation
+
+
+def _of_one(name: str) -> Any:
+    @intrinsic
+    def operation(_: Any, x: Any) -> Any:
+        return x(x), lambda context, builder, signature, args: v.call_lanewise(builder, name, args[0])
+
+    return operation
+
+
+def _across_lanes(combine: Callable[..., Any]) -> Any:
+    @intrinsic
+    def operation(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value = args[0]
+            while (n := value.type.count) > 1:
+                low, high = (v.shuffle(builder, value, value, range(start, start + n // 2)) for start in (0, n // 2))
+                value = combine(builder, low, high)
+            return builder.extract_element(value, INT32(0))
+
+        return vector.dtype(vector), emit
+
+    return operation
+
+
+# These also take scalars. `minimum` and `maximum` return their second argument if either is NaN.
+minimum, maximum = _of_two(v.lesser), _of_two(v.greater)
+sqrt, absolute, round_even = _of_one("sqrt"), _of_one("fabs"), _of_one("rint")
+# Halves are combined in a fixed order, whatever the register width.
+lane_sum, lane_min, lane_max = _across_lanes(v.add), _across_lanes(v.lesser), _across_lanes(v.greater)
+
+
+@intrinsic
+def bits(_: Any, mask: Any) -> Any:
+    """A mask as an integer, lane 0 in the lowest bit. Walk it with `lowest_bit` and `rest &= rest - 1`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), INT64)
+
+    return types.int64(mask), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit, which must exist."""
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.true_bit)
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@_with_literals
+def stack_array(_: Any, dtype: Any, n_rows: Any, n_columns: Any) -> Any:
+    """A small uninitialised array on the stack, 1-D if `n_rows` is None. The sizes are constants."""
+    sizes = [size for size in (n_rows, n_columns) if size != types.none]
+    if not all(isinstance(size, types.IntegerLiteral) for size in sizes):
+        return None
+    shape = [size.literal_value for size in sizes]
+    kind = types.Array(dtype.dtype, len(shape), "C")
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = context.get_data_type(kind.dtype)
+        itemsize = context.get_abi_sizeof(element)
+        with builder.goto_entry_block():
+            data = builder.alloca(element, shape[-1] * (shape[0] if kind.ndim == 2 else 1))
+        data.align = CACHE_LINE
+        strides = [shape[-1] * itemsize, itemsize][-kind.ndim :]
+        array = context.make_array(kind)(context, builder)
+        populate_array(array, data, list(map(INT64, shape)), list(map(INT64, strides)), itemsize, meminfo=None)
+        return array._getvalue()
+
+    return kind(dtype, n_rows, n_columns), emit

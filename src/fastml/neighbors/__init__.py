@@ -1,0 +1,8 @@
+"""Exact nearest neighbours, and prediction from them."""
+
+from fastml._estimator import publish
+from fastml.neighbors._prediction import KNeighborsClassifier, KNeighborsRegressor
+from fastml.neighbors._unsupervised import NearestNeighbors
+
+__all__ = ["KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"]
+publish(__name__, KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors)
