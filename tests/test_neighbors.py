@@ -140,9 +140,11 @@ def test_all_rows_equal(d):
 
 @each_dtype
 @each_path
-def test_euclidean_ranks_by_its_float64_square(algorithm, dtype):
-    model = NearestNeighbors(algorithm=algorithm).fit(np.array([[2**26, 1], [2**26, 0]], dtype))
-    assert_array_equal(model.kneighbors(np.zeros((1, 2), dtype), 2)[1], [[1, 0]])
+def test_ranks_are_those_of_the_float64_distances(algorithm, dtype):
+    """The first two are equal in float32 only; the last two also in float64."""
+    X = np.array([[2**26, 2], [2**26, 1], [2**26, 0]], dtype)
+    model = NearestNeighbors(algorithm=algorithm).fit(X)
+    assert_array_equal(model.kneighbors(np.zeros((1, 2), dtype), 3)[1], [[1, 2, 0]])
 
 
 @each_path

@@ -21,6 +21,7 @@ import numba
 import numpy as np
 import platformdirs
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 
 KEPT_GENERATIONS = 8
 _CHECKSUM_BYTES = 32
@@ -80,7 +81,7 @@ class KernelCache(caching.NullCache):
             if hashlib.sha256(payload).digest() == checksum:
                 with suppress(OSError):
                     os.utime(path.parent)
-                context.refresh()
+                rtsys.initialize(context)  # not the whole of `context.refresh()`, which only compiling needs
                 return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
         return None
 

@@ -12,6 +12,7 @@ from numba.core.registry import cpu_target
 from numba.extending import overload_method
 
 from fastml._runtime.cache import KernelCache
+from fastml._runtime.pipeline import KernelCompiler, PartCompiler
 
 Compiled = Callable[..., Any]
 Declared = TypeVar("Declared", bound=type)
@@ -19,7 +20,7 @@ Declared = TypeVar("Declared", bound=type)
 # Without Numba's reference counts (`_nrt`), a slice costs no atomic operation that threads would fight over.
 # The price is that a kernel cannot allocate: its driver passes scratch space in.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True, "_nrt": False}
-_INLINED = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+_INLINED = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True, "pipeline_class": PartCompiler}
 
 _, CPU_NAME, _features = cpu_target.target_context.codegen().magic_tuple()
 CPU_FEATURES = frozenset(feature[1:] for feature in _features.split(",") if feature.startswith("+"))
@@ -34,7 +35,7 @@ if hasattr(os, "register_at_fork"):  # a child forked during a compilation would
 
 def kernel(function: Compiled, **options: Any) -> Any:
     """Compile a function that Python calls: on first use for each signature, and through the disk cache."""
-    options = {**_OPTIONS, **options}
+    options = {**_OPTIONS, "pipeline_class": KernelCompiler, **options}
     dispatcher = numba.njit(**options)(function)
     dispatcher._cache = KernelCache(function, options)
     return dispatcher

@@ -139,11 +139,15 @@ def _drive(n_threads: int, task: int, frame: int) -> int:
 _driver = kernel(_drive, parallel=True, no_cfunc_wrapper=False, _nrt=True)
 
 
+def threading_layer() -> str:
+    numba.get_num_threads()  # makes Numba choose it
+    return numba.threading_layer()
+
+
 @cache
 def _driver_address() -> int:
     """Where the compiled `prange` driver is, or 0 on the workqueue layer, which aborts on concurrent callers."""
-    numba.get_num_threads()  # makes Numba choose its layer
-    if numba.threading_layer() == "workqueue":
+    if threading_layer() == "workqueue":
         return 0
     signature = (types.int64,) * 3
     _driver.compile(signature)

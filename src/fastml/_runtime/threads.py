@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
 
-_limit: ContextVar[int | None] = ContextVar("fastml_thread_limit", default=None)
+_limits: ContextVar[tuple[int, ...]] = ContextVar("fastml_thread_limits", default=())  # innermost last
 _first_pid = os.getpid()
 
 
@@ -27,12 +27,7 @@ def allowed_threads() -> int:
 
 def thread_count() -> int:
     """The threads that a kernel launched here and now may use."""
-    return _limit.get() or allowed_threads()
-
-
-def check_thread_request(name: str, n: object) -> None:
-    if n is not None and (not isinstance(n, Integral) or n == 0):
-        raise ValueError(f"{name} must be None or a non-zero integer, got {n!r}.")
+    return limits[-1] if (limits := _limits.get()) else allowed_threads()
 
 
 class thread_limit:
@@ -53,14 +48,15 @@ class thread_limit:
     """
 
     def __init__(self, n: int | None) -> None:
-        check_thread_request("The number of threads (n_jobs)", n)
+        if n is not None and (not isinstance(n, Integral) or n == 0):
+            raise ValueError(f"The number of threads (n_jobs) must be None or a non-zero integer, got {n!r}.")
         self._n = n
 
     def __enter__(self) -> None:
         if self._n is not None:
             n, now = int(self._n), thread_count()
-            self._token = _limit.set(min(n, now) if n > 0 else max(1, now + 1 + n))
+            _limits.set((*_limits.get(), min(n, now) if n > 0 else max(1, now + 1 + n)))
 
     def __exit__(self, *exception: object) -> None:
         if self._n is not None:
-            _limit.reset(self._token)
+            _limits.set(_limits.get()[:-1])

@@ -14,12 +14,13 @@ from fastml._kernels.kmeans.minibatch import RunningCentres, fit_batches
 from fastml.cluster._centres import CentreModel, Problem, as_problem, as_random
 
 
-def _sample(points: Points, size: int, random: np.random.RandomState) -> Points:
-    """So many rows, drawn with replacement from those with weight."""
+def _sample(points: Points, size: int, k: int, random: np.random.RandomState) -> Points:
+    """So many rows, drawn with replacement; from those with weight alone, if otherwise fewer than k would have any."""
+    ids = random.randint(0, points.X.shape[0], size)
     if points.weights is None:
-        return as_points(points.X[random.randint(0, points.X.shape[0], size)])
-    counted = np.flatnonzero(points.weights)
-    ids = counted[random.randint(0, len(counted), size)]
+        return as_points(points.X[ids])
+    if np.count_nonzero(points.weights[ids]) < k:
+        ids = random.choice(np.flatnonzero(points.weights), size)
     return as_points(points.X[ids], points.weights[ids])
 
 
@@ -106,7 +107,7 @@ class MiniBatchKMeans(CentreModel):
         return batch_size, min(init_size, n)
 
     def _sampled_start(self, problem: Problem, size: int, random: np.random.RandomState) -> np.ndarray:
-        points = problem.points if size == problem.X.shape[0] else _sample(problem.points, size, random)
+        points = problem.points if size == problem.X.shape[0] else _sample(problem.points, size, self.n_clusters, random)
         return self._start(points, problem.exponent, random)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -115,7 +116,7 @@ class MiniBatchKMeans(CentreModel):
         problem = as_problem(X, sample_weight, self.n_clusters)
         points, n, random = problem.points, problem.X.shape[0], as_random(self.random_state)
         batch_size, init_size = self._sizes(n)
-        judges = _sample(points, init_size, random)
+        judges = _sample(points, init_size, self.n_clusters, random)
         starts = [self._sampled_start(problem, init_size, random) for _ in range(n_starts)]
         start = min(starts, key=lambda centres: judges.summarise(centres)[2]) if n_starts > 1 else starts[0]
         running = RunningCentres(start, np.zeros(len(start)))

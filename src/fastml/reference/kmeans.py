@@ -73,8 +73,8 @@ def kmeans(
 ) -> Clustering:
     """Run Lloyd's iteration: give each row to its nearest centre, then move each centre to the mean of its rows.
 
-    Ties go to the lowest index. A cluster with no weight takes the row farthest from its own centre, unless that row
-    has no weight, lies on its centre or is the last of its cluster. If no row is left to take, the centre stays.
+    Ties go to the lowest index. A cluster with no weight takes the row farthest from its own centre, with its copies,
+    unless it has no weight, lies on its centre or is all that its cluster has. If none is left, the centre stays.
 
     Parameters
     ----------
@@ -110,7 +110,7 @@ def kmeans(
     n_iter, settled = 0, False
     while n_iter < max_iter:
         n_iter += 1
-        members = _fill_empty_clusters(labels, distances, present, len(centers))
+        members = _fill_empty_clusters(X, labels, distances, present, len(centers))
         moved = centers.copy()
         for cluster in np.unique(members[present]):
             rows = present & (members == cluster)
@@ -177,14 +177,13 @@ def _mean(X: Floats, weights: Floats) -> Floats:
     return origin + np.average(X - origin, axis=0, weights=weights)
 
 
-def _fill_empty_clusters(labels: Indices, distances: Floats, present: NDArray[np.bool_], n_clusters: int) -> Indices:
+def _fill_empty_clusters(X: Floats, labels: Indices, distances: Floats, present: NDArray[np.bool_], k: int) -> Indices:
     members = labels.copy()
-    sizes = np.bincount(labels[present], minlength=n_clusters)
-    empty = list(np.flatnonzero(sizes == 0))
+    empty = list(np.setdiff1d(np.arange(k), labels[present]))
     for row in np.argsort(-distances, kind="stable"):
-        if not empty:
+        if not empty or distances[row] == 0:
             break
-        if present[row] and distances[row] > 0 and sizes[labels[row]] > 1:
-            sizes[labels[row]] -= 1
-            members[row] = empty.pop(0)
+        copies = (X[row] == X).all(axis=1)
+        if present[row] and members[row] == labels[row] and (present & ~copies & (members == labels[row])).any():
+            members[copies] = empty.pop(0)
     return members

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastml.reference.pairwise import Floats, Indices, _distance_rows, _floats, _nearest_first
+from fastml.reference.pairwise import Floats, Indices, _distance_rows, _floats
 
 
 def kneighbors(
@@ -34,9 +34,10 @@ def kneighbors(
     """
     X = _floats(X)
     distances, indices = [], []
-    for query, row, others in _measure(X, queries, metric, p):
+    for row, others in _measure(X, queries, metric, p):
         farthest = np.partition(row[others], n_neighbors - 1)[n_neighbors - 1]
-        nearest = _nearest_first(others[row[others] <= farthest], row, query, X, metric, p)[:n_neighbors]
+        inside = others[row[others] <= farthest]
+        nearest = inside[np.argsort(row[inside], kind="stable")][:n_neighbors]
         distances.append(row[nearest])
         indices.append(nearest)
     return np.array(distances), np.array(indices)
@@ -154,12 +155,12 @@ def knn_regression(
     )
 
 
-def _measure(X: Floats, queries: ArrayLike | None, metric: str, p: float) -> Iterator[tuple[Floats, Floats, Indices]]:
-    """Yield each query, its distances to all of X, and the rows that may be its neighbours."""
+def _measure(X: Floats, queries: ArrayLike | None, metric: str, p: float) -> Iterator[tuple[Floats, Indices]]:
+    """Yield each query's distances to all of X, and the rows that may be its neighbours."""
     points = X if queries is None else _floats(queries)
     rows = np.arange(len(X))
     for i, distances in enumerate(_distance_rows(points, X, metric, p)):
-        yield points[i], distances, np.delete(rows, i) if queries is None else rows
+        yield distances, np.delete(rows, i) if queries is None else rows
 
 
 def _votes(distances: Floats, weights: str) -> Floats:

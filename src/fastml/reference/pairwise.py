@@ -111,28 +111,15 @@ def pairwise_distances_argmin_min(
     (array([0, 1]), array([1., 3.]))
     """
     X, Y = _floats(X), _floats(Y)
-    indices, minima, start = [], [], 0
+    indices, minima = [], []
     for distances in _distance_chunks(X, Y, metric, p):
-        nearest, least = distances.argmin(axis=1), distances.min(axis=1)
-        tied = distances == least[:, None]
-        for i in np.flatnonzero(tied.sum(axis=1) > 1):
-            nearest[i] = _nearest_first(np.flatnonzero(tied[i]), distances[i], X[start + i], Y, metric, p)[0]
-        indices.append(nearest)
-        minima.append(least)
-        start += len(distances)
+        indices.append(distances.argmin(axis=1))
+        minima.append(distances.min(axis=1))
     return np.concatenate(indices), np.concatenate(minima)
 
 
 def _floats(values: ArrayLike) -> Floats:
     return np.asarray(values, dtype=np.float64)
-
-
-def _nearest_first(candidates: Indices, distances: Floats, x: Floats, Y: Floats, metric: str, p: float) -> Indices:
-    """Sort candidate rows of Y by (distance to x, index)."""
-    keys = [candidates, distances[candidates]]
-    if _order(metric, p) == 2:  # the square root can merge two squares that differ: they still decide
-        keys.insert(1, _sum_of_squares(Y[candidates] - x))
-    return candidates[np.lexsort(keys)]
 
 
 def _order(metric: str, p: float) -> float | None:

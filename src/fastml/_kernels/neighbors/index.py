@@ -7,11 +7,12 @@ import numpy as np
 from fastml._kernels.neighbors.sparse_search import SparseIndex
 from fastml._kernels.neighbors.tile_search import TileIndex
 from fastml._kernels.neighbors.tree_search import LEAF_SIZE, TreeIndex
-from fastml._kernels.primitives.collectors import NO_SELF, AnyCollector, Nearest, Within, sort_pairs
+from fastml._kernels.primitives.collectors import NO_SELF, AnyCollector, Nearest, Within
 from fastml._kernels.primitives.csr import Sparse
 from fastml._kernels.primitives.metrics import IN_ORDER_FEATURES, Metric
+from fastml._kernels.primitives.sorting import sort_pairs
 from fastml._runtime.launch import claim, count_blocks, join, parallel
-from fastml._runtime.memory import require_memory
+from fastml._runtime.memory import require_memory, scratch
 
 TREE_FROM_ROWS = 512
 TREE_ALWAYS_UP_TO_FEATURES = 5
@@ -29,7 +30,7 @@ def build_index(metric: Metric, X: np.ndarray | Sparse, algorithm: str, n_neighb
     if not isinstance(X, np.ndarray):
         return SparseIndex(metric, X)
     n, n_features = X.shape
-    if algorithm == "brute" or n_features > IN_ORDER_FEATURES or n >= 2**31 - 64:
+    if algorithm == "brute" or n_features > IN_ORDER_FEATURES:
         return TileIndex(metric, X)
     if algorithm != "auto" or (n >= TREE_FROM_ROWS and n_features <= TREE_ALWAYS_UP_TO_FEATURES):
         return TreeIndex(metric, X)
@@ -56,11 +57,16 @@ def k_nearest(
 
 
 @parallel
-def _sort_lists(team: np.ndarray, keys: np.ndarray, others: np.ndarray, starts: np.ndarray) -> None:
-    join(team)
+def _sort_lists(
+    team: np.ndarray, keys: np.ndarray, tags: np.ndarray, starts: np.ndarray, all_keys: np.ndarray, all_tags: np.ndarray
+) -> None:
+    thread = join(team)
     for block in claim(team):
         for query in range(block * QUERIES_PER_BLOCK, min((block + 1) * QUERIES_PER_BLOCK, len(starts) - 1)):
-            sort_pairs(keys[starts[query] : starts[query + 1]], others[starts[query] : starts[query + 1]])
+            some_keys, some_tags = keys[starts[query] : starts[query + 1]], tags[starts[query] : starts[query + 1]]
+            sort_pairs(some_keys, some_tags, all_keys[thread], all_tags[thread])
+            for at in range(len(some_keys)):
+                some_keys[at], some_tags[at] = all_keys[thread, at], all_tags[thread, at]
 
 
 def within_radius(
@@ -76,5 +82,6 @@ def within_radius(
     distances, ids = np.empty(total), np.zeros(total, np.int64)
     index.search(queries, counter._replace(starts=starts, distances=distances, ids=ids))
     keys = (distances, ids) if by_distance else (ids, distances)
-    _sort_lists(count_blocks(n, QUERIES_PER_BLOCK), 30 * total, *keys, starts)
+    spare = [scratch((int(counter.counts.max()) + 8,), part.dtype) for part in keys]
+    _sort_lists(count_blocks(n, QUERIES_PER_BLOCK), 8 * total, *keys, starts, *spare)
     return distances.astype(queries.dtype, copy=False), ids, counter.counts

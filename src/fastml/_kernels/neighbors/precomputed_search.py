@@ -23,6 +23,8 @@ def _search(
                     point = at if points is None else points[starts[query] + at]
                     if collector.wants(slot, line[at], point):
                         collector.take(slot, query, line[at], point)
+                        collector.tighten(slot, False)
+            collector.tighten(slot, True)
             collector.close(slot, query)
 
 

@@ -52,8 +52,10 @@ def _search(
                     distance = sparse_distance(metric, queries.original, query, points.original, point, pairs[slot])
                     if collector.wants(slot, distance, point):
                         collector.take(slot, query, distance, point)
+                        collector.tighten(slot, False)
                         reach = metric.reach(collector.limit(slot)) + LEAST_SAFE_SQUARE
                         passed &= simd.bits(~(lowest > reach))
+            collector.tighten(slot, True)
             collector.close(slot, query)
 
 

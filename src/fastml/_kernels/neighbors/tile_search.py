@@ -1,148 +1,175 @@
 """Search by the tile: every pair goes through a sieve, and the few that pass get their exact distance.
 
-The first sieve works on int16 codes. A query for which it lets too much through (the points near it lie closer
-together than the codes can tell) starts again on the second, which works on the floats.
+A first pass guesses, from the scores so far, how far the k-th neighbour will be, and measures only what is left at
+the end. The exact distances then prove the guess, or the query is searched again without guessing.
+Wide rows are sifted as int16 codes. A query for which those let too much through (the points near it lie closer
+together than codes can tell) goes on to the floats.
 """
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml._kernels.neighbors.sieves import CodedPoints, FloatSieve, code_points
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.codes import Codes, Grid, encode, fit_grid
 from fastml._kernels.primitives.collectors import AnyCollector
 from fastml._kernels.primitives.embedding import embed
-from fastml._kernels.primitives.metrics import UNDERFLOW, Metric
+from fastml._kernels.primitives.metrics import UNDERFLOW, Metric, Minkowski
 from fastml._kernels.primitives.panels import pack_panels
-from fastml._kernels.primitives.simd import Vec
 from fastml._kernels.primitives.tile import ROWS, WIDTH, relative_error, tile
-from fastml._runtime.compile import kernel_protocol
+from fastml._runtime.compile import inlined, outlined
 from fastml._runtime.launch import claim, count_blocks, join, parallel, shared_block_size
+from fastml._runtime.memory import CACHE_LINE, scratch
 
-CODES_FROM_ROWS, CODES_FROM_FEATURES = 1024, 8
 MOST_QUERIES = 40 * ROWS
 RUN_BYTES = 16 * 1024  # the panels that stay in the first-level cache while a block's queries pass
-QUERY_BYTES = 160 * 1024  # a block's queries, which stay in the second
+QUERY_BYTES = 192 * 1024  # a block's queries and their candidates, which stay in the second
 BLOCK_STEPS = 8e9
-_INT32_MAX = 2**31 - 1
+LANES = 16
+LEAST_ROOM = 48
+UNPROVEN = -1  # in `patience`; lower values mean that it ran out
 
 
-@kernel_protocol
-class Sieve(Protocol):
-    """It also has the tile's `rows` and `panels`, and `shut`, a threshold that nothing passes."""
-
-    def threshold(self, row: int, reach: float) -> float:
-        """The largest score of a point whose exact total of steps from this row is within reach."""
-
-    def scores(self, totals: Vec, left: int) -> Vec:
-        """The scores for the tile's totals on the panel whose first point is `left`."""
-
-
-class FloatSieve(NamedTuple):
-    rows: np.ndarray
-    panels: np.ndarray
-    shut: float
-    slack: float
-    underflow: float
-
-    def threshold(self, row: int, reach: float) -> float:
-        return reach * self.slack + self.underflow
-
-    def scores(self, totals: Vec, left: int) -> Vec:
-        return totals
+class Plan(NamedTuple):
+    todo: np.ndarray  # the query that each row of the sieve is
+    patience: np.ndarray  # for each row: how many more false alarms it may have
+    n_guessed: int  # how many points a query needs, or 0 not to guess
+    block_size: int
+    run: int  # how many panels are visited together
+    stride: int  # from one run to the next; far, so that the points seen so far are a fair sample
+    marks: np.ndarray  # (n_threads, block_size, room): the scores of the candidates not yet measured
+    points: np.ndarray
 
 
-class CodeSieve(NamedTuple):
-    """The score is `|y|^2 / 2 - x . y`, rounded down, on the codes."""
+@inlined
+def _count_up_to(scores: np.ndarray, n: int, bound: float) -> int:
+    count = 0
+    for at in range(0, n, LANES):
+        count += simd.count_bits(simd.bits((simd.load(scores, at, LANES) <= bound) & simd.first_lanes(n - at, LANES)))
+    return count
 
-    rows: np.ndarray
-    panels: np.ndarray
-    shut: float
-    queries: Codes
-    half_squares: np.ndarray
-    scale: float
-    error: float
 
-    def threshold(self, row: int, reach: float) -> float:
-        apart = math.sqrt(reach) * self.scale + self.queries.errors[row] + self.error
-        return min(0.5 * (apart * apart - self.queries.squares[row]) + 1, _INT32_MAX)
+@inlined
+def _covering_score(scores: np.ndarray, n: int, rank: int) -> float:
+    """A score that covers at least `rank` of the first n, and not many more."""
+    lows = highs = simd.splat(scores[0], scores.dtype, LANES)
+    for at in range(0, n, LANES):
+        some = simd.select(simd.first_lanes(n - at, LANES), simd.load(scores, at, LANES), scores[0])
+        lows, highs = simd.minimum(lows, some), simd.maximum(highs, some)
+    low, high = np.float64(simd.lane_min(lows)), np.float64(simd.lane_max(highs))
+    if rank == 1:
+        return low
+    for _ in range(12):
+        middle = 0.5 * low + 0.5 * high
+        count = _count_up_to(scores, n, middle)
+        low, high = (middle, high) if count < rank else (low, middle)
+        if rank <= count <= rank + rank // 8:
+            break
+    return high
 
-    def scores(self, totals: Vec, left: int) -> Vec:
-        return simd.load(self.half_squares, left, WIDTH) - totals
+
+@outlined
+def _thin_out(sieve: Any, row: int, scores: np.ndarray, points: np.ndarray, n: int, rank: int, threshold: Any) -> Any:
+    """Drop the candidates that are surely farther than the one at this rank. Return their number and threshold."""
+    threshold = min(threshold, scores.dtype.type(sieve.widened(row, _covering_score(scores, n, rank))))
+    kept = 0
+    for at in range(n):
+        scores[np.uintp(kept)], points[np.uintp(kept)] = scores[at], points[at]
+        kept += scores[at] <= threshold
+    return kept, threshold
+
+
+@outlined
+def _measure(
+    metric: Metric, X: np.ndarray, x: np.ndarray, query: int, points: np.ndarray, collector: AnyCollector, slot: int
+) -> int:
+    """Offer these points to the collector, and return how many it did not want."""
+    unwanted = 0
+    for at in range(-2, len(points)):
+        if at + 2 < len(points):
+            for feature in range(0, min(X.shape[1], 128), CACHE_LINE // X.itemsize):
+                simd.prefetch(X, (points[at + 2], feature))
+        if at >= 0:
+            distance = metric.distance(x, X[points[at]])
+            if collector.wants(slot, distance, points[at]):
+                collector.take(slot, query, distance, points[at])
+            else:
+                unwanted += 1
+    collector.tighten(slot, True)
+    return unwanted
 
 
 @parallel
 def _search(
-    team: np.ndarray,
-    metric: Metric,
-    sieve: Any,
-    X: np.ndarray,
-    queries: np.ndarray,
-    todo: np.ndarray,
-    block_size: int,
-    run: int,
-    stride: int,
-    collector: AnyCollector,
-    patience: np.ndarray,
+    team: np.ndarray, metric: Metric, sieve: Any, X: np.ndarray, queries: np.ndarray, plan: Plan, collector: AnyCollector
 ) -> None:
-    """Search for query `todo[row]`. Each false alarm costs one of `patience[row]`; below zero the query is dropped.
-
-    Runs of panels are visited `stride` apart, so that sorted data cannot make every point the nearest so far.
-    """
-    first_slot = join(team) * block_size
-    totals = simd.stack_array(sieve.panels.dtype, ROWS, WIDTH)
-    thresholds = simd.stack_array(sieve.panels.dtype, None, MOST_QUERIES)
-    n_runs = -(-len(sieve.panels) // run)
+    """Search for each query of the plan. Where the result is not to be used, its patience ends below zero."""
+    thread = join(team)
+    first_slot, scores, points = thread * plan.block_size, plan.marks[thread], plan.points[thread]
+    totals = simd.stack_array(scores.dtype, ROWS, WIDTH)
+    thresholds = simd.stack_array(scores.dtype, None, MOST_QUERIES)
+    counts = simd.stack_array(np.int64, None, MOST_QUERIES)
+    n_runs, room = -(-len(sieve.panels) // plan.run), scores.shape[1] - WIDTH - LANES
     for block in claim(team):
-        top = block * block_size
-        n_open = size = min(block_size, len(todo) - top)
-        for at in range(block_size):
-            thresholds[at] = sieve.shut
-            if at < size:
-                collector.open(first_slot + at, todo[top + at])
+        top = block * plan.block_size
+        todo, patience = plan.todo[top : top + plan.block_size], plan.patience[top:]
+        n_open = len(todo)
+        for at in range(plan.block_size):
+            thresholds[at], counts[at] = sieve.shut, 0
+            if at < len(todo):
+                collector.open(first_slot + at, todo[at])
                 thresholds[at] = sieve.threshold(top + at, metric.reach(collector.limit(first_slot + at)))
         for visit in range(n_runs):
-            first_panel = visit * stride % n_runs * run
-            for first in range(0, size, ROWS):
-                for p in range(first_panel, min(first_panel + run, len(sieve.panels))):
+            # Of the k nearest, hardly ever will more than `rank` be among the points seen so far.
+            expected = plan.n_guessed * (visit + 1) / n_runs
+            rank = min(plan.n_guessed, int(expected + 3.5 * math.sqrt(expected) + 2.5))
+            full = min(2 * rank + 8, room) if rank else LANES
+            first_panel = visit * plan.stride % n_runs * plan.run
+            for first in range(0, len(todo), ROWS):
+                for p in range(first_panel, min(first_panel + plan.run, len(sieve.panels))):
                     tile(metric, sieve.rows, None, top + first, sieve.panels[np.uintp(p)], totals)
                     left, hits = p * WIDTH, 0
                     for r in range(ROWS):
-                        scores = sieve.scores(simd.load(totals, (r, 0), WIDTH), left)
-                        hits |= (simd.bits(scores <= thresholds[np.uintp(first + r)]) != 0) << r
+                        some = sieve.scores(simd.load(totals, (r, 0), WIDTH), left)
+                        hits |= (simd.bits(some <= thresholds[np.uintp(first + r)]) != 0) << r
                     while hits:
-                        r = simd.lowest_bit(hits)
+                        r = np.uintp(simd.lowest_bit(hits))
                         hits &= hits - 1
-                        at = first + r
-                        slot, query = first_slot + at, todo[top + at]
-                        scores = sieve.scores(simd.load(totals, (r, 0), WIDTH), left)
-                        passed = simd.bits((scores <= thresholds[at]) & simd.first_lanes(len(X) - left, WIDTH))
+                        at = np.uintp(first) + r
+                        some, n = sieve.scores(simd.load(totals, (r, 0), WIDTH), left), counts[at]
+                        simd.store(totals, (r, 0), some)
+                        passed = simd.bits((some <= thresholds[at]) & simd.first_lanes(len(X) - left, WIDTH))
                         while passed:
-                            point = left + simd.lowest_bit(passed)
+                            lane = simd.lowest_bit(passed)
                             passed &= passed - 1
-                            distance = metric.distance(queries[query], X[point])
-                            if collector.wants(slot, distance, point):
-                                collector.take(slot, query, distance, point)
-                                thresholds[at] = sieve.threshold(top + at, metric.reach(collector.limit(slot)))
-                                passed &= simd.bits(scores <= thresholds[at])
-                            else:
-                                patience[top + at] -= 1
-                        if patience[top + at] < 0:
-                            thresholds[at] = sieve.shut
-                            n_open -= 1
+                            scores[at, np.uintp(n)], points[at, np.uintp(n)] = totals[r, np.uintp(lane)], left + lane
+                            n += 1
+                        if n >= full:
+                            row, slot, query = top + np.intp(at), first_slot + np.intp(at), todo[at]
+                            if rank:
+                                n, thresholds[at] = _thin_out(sieve, row, scores[at], points[at], n, rank, thresholds[at])
+                            if not rank or n >= room:
+                                patience[at] -= _measure(metric, X, queries[query], query, points[at][:n], collector, slot)
+                                n, proven = 0, sieve.threshold(row, metric.reach(collector.limit(slot)))
+                                thresholds[at] = min(thresholds[at], proven) if patience[at] >= 0 else sieve.shut
+                                n_open -= patience[at] < 0
+                        counts[at] = n
             if n_open == 0:
                 break
-        for at in range(size):
-            collector.close(first_slot + at, todo[top + at])
-
-
-class _CodedPoints(NamedTuple):
-    grid: Grid
-    panels: np.ndarray
-    half_squares: np.ndarray
-    error: float
+        for at in range(len(todo)):
+            row, slot, query, n = top + at, first_slot + at, todo[at], counts[at]
+            if patience[at] < 0:
+                patience[at] = UNPROVEN - 1
+                continue
+            if n > plan.n_guessed > 0:
+                n, thresholds[at] = _thin_out(sieve, row, scores[at], points[at], n, plan.n_guessed, thresholds[at])
+            _measure(metric, X, queries[query], query, points[at][:n], collector, slot)
+            collector.close(slot, query)
+            if thresholds[at] < scores.dtype.type(sieve.threshold(row, metric.reach(collector.limit(slot)))):
+                patience[at] = UNPROVEN
 
 
 class TileIndex:
@@ -152,48 +179,47 @@ class TileIndex:
         self.metric, self.X = metric, X
 
     @cached_property
-    def _coded(self) -> _CodedPoints | None:
-        if self.metric.step != "square" or len(self.X) < CODES_FROM_ROWS or self.X.shape[1] < CODES_FROM_FEATURES:
-            return None
-        rows = embed(self.metric, self.X)
-        if (grid := fit_grid(rows)) is None:
-            return None
-        codes = encode(rows, grid)
-        return _CodedPoints(grid, pack_panels(codes.words), codes.squares >> 1, float(codes.errors.max()))
+    def _coded(self) -> CodedPoints | None:
+        return code_points(self.metric, self.X)
 
     @cached_property
     def _panels(self) -> np.ndarray:
         return pack_panels(embed(self.metric, self.X))
 
+    def _sieves(self) -> Iterator[tuple[Any, int]]:
+        """What makes each sieve from embedded queries, and how many false alarms it may raise for one."""
+        if self._coded is not None:
+            yield self._coded.sieve, 64 + len(self.X) // 64
+        yield lambda rows: FloatSieve(rows, self._panels, -1.0, relative_error(rows), UNDERFLOW[rows.itemsize]), 2**62
+
     def search(self, queries: np.ndarray, collector: AnyCollector) -> None:
         rows, todo = embed(self.metric, queries), np.arange(len(queries))
-        if (coded := self._coded) is not None:
-            codes = encode(rows, coded.grid)
-            sieve = CodeSieve(
-                codes.words, coded.panels, -_INT32_MAX, codes, coded.half_squares, coded.grid.scale, coded.error
-            )
-            todo = todo[self._sift(sieve, queries, todo, collector, 64 + len(self.X) // 64) < 0]
-            if not len(todo):
+        n_guessed = 0 if isinstance(self.metric, Minkowski) else collector.n_needed  # its scores say too little
+        for make_sieve, patience in self._sieves():
+            sieve = make_sieve(rows if len(todo) == len(rows) else rows[todo])
+            left = self._sift(sieve, queries, todo, collector, n_guessed, patience)
+            if min(left.tolist()) >= 0:
                 return
-            rows = rows[todo]
-        slack = 1 + relative_error(rows)
-        self._sift(
-            FloatSieve(rows, self._panels, -1.0, slack, UNDERFLOW[rows.itemsize]), queries, todo, collector, 2**62
-        )
+            if len(again := np.flatnonzero(left == UNPROVEN)):
+                left[again] = self._sift(make_sieve(rows[todo[again]]), queries, todo[again], collector, 0, patience)
+            if not len(todo := todo[left < 0]):
+                return
 
     def _sift(
-        self, sieve: Any, queries: np.ndarray, todo: np.ndarray, collector: AnyCollector, patience: int
+        self, sieve: Any, queries: np.ndarray, todo: np.ndarray, collector: AnyCollector, n_guessed: int, patience: int
     ) -> np.ndarray:
         n, panels = len(todo), sieve.panels
-        most = min(MOST_QUERIES, QUERY_BYTES // sieve.rows.strides[0], int(BLOCK_STEPS / panels.size))
+        room = max(LEAST_ROOM, 3 * n_guessed + 8) + WIDTH + LANES
+        most = min(MOST_QUERIES, QUERY_BYTES // (sieve.rows.strides[0] + 4 * room), int(BLOCK_STEPS / panels.size))
         block_size = shared_block_size(n, most, ROWS)
-        run = max(1, RUN_BYTES // panels.strides[0])
+        run = max(1, min(RUN_BYTES // panels.strides[0], len(panels) // 32))
         n_runs = count_blocks(len(panels), run)
         stride = int(n_runs * 0.618)
         while math.gcd(stride, n_runs) != 1:
             stride += 1
-        left = np.full(n, patience)
+        scores = scratch((block_size, room), panels.dtype)
+        plan = Plan(todo, np.full(n, patience), n_guessed, block_size, run, stride, scores, np.empty(scores.shape, np.int32))
         nanoseconds = max(n, ROWS) * (0.006 * panels.nbytes + 0.1 * len(self.X) + 300)
-        search = (self.metric, sieve, self.X, queries, todo, block_size, run, stride, collector.with_slots(block_size))
-        _search(count_blocks(n, block_size), nanoseconds, *search, left)
-        return left
+        arguments = self.metric, sieve, self.X, queries, plan, collector.with_slots(block_size)
+        _search(count_blocks(n, block_size), nanoseconds, *arguments)
+        return plan.patience

@@ -6,12 +6,13 @@ from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.collectors import AnyCollector
 from fastml._kernels.primitives.embedding import embed
 from fastml._kernels.primitives.kdtree import FAN, MOST_DEPTH, KdTree, build_tree, split_points
-from fastml._kernels.primitives.metrics import LEAST_SAFE_SQUARE, Metric
+from fastml._kernels.primitives.metrics import IN_ORDER_FEATURES, LEAST_SAFE_SQUARE, Metric
 from fastml._kernels.primitives.tile import accumulate
 from fastml._runtime.compile import inlined, outlined
 from fastml._runtime.launch import claim, count_blocks, join, parallel, shared_block_size
 
-LEAF_SIZE = 32
+LEAF_SIZE = 64
+LEAF_LANES = 16
 QUERY_GROUP = 128
 ORDERED_FROM = 512  # so many queries pay for being put in an order that keeps the tree in cache
 _LARGEST = np.finfo(np.float64).max
@@ -41,11 +42,74 @@ def _box_totals(metric: Metric, tree: KdTree, node: int, point: np.ndarray) -> s
 
 @inlined
 def _point_totals(metric: Metric, tree: KdTree, start: int, point: np.ndarray) -> simd.Vec:
-    totals = simd.splat(0, np.float64, FAN)
+    totals = simd.splat(0, np.float64, LEAF_LANES)
     for f in range(len(tree.points)):
-        values = simd.convert(simd.load(tree.points, (f, start), FAN), np.float64)
-        totals = accumulate(metric, totals, simd.splat(point[f], np.float64, FAN), values)
+        values = simd.convert(simd.load(tree.points, (f, start), LEAF_LANES), np.float64)
+        totals = accumulate(metric, totals, simd.splat(point[f], np.float64, LEAF_LANES), values)
     return totals
+
+
+@inlined
+def _descend(
+    metric: Metric,
+    tree: KdTree,
+    X: np.ndarray,
+    x: np.ndarray,
+    query: int,
+    point: np.ndarray,
+    guess: float,
+    collector: AnyCollector,
+    slot: int,
+) -> int:
+    """Offer the collector what it may want of the points within `guess` of x, which is embedded as `point`.
+
+    Return the number of leaves visited.
+    """
+    path, unvisited = simd.stack_array(np.int64, None, MOST_DEPTH), simd.stack_array(np.float64, MOST_DEPTH, FAN)
+    leaf, least = simd.stack_array(np.float64, None, 64), metric.least_total(LEAST_SAFE_SQUARE)
+    collector.open(slot, query)
+    reach = _reach(metric, min(guess, collector.limit(slot)))
+    n_leaves = depth = path[0] = 0
+    simd.store(unvisited, (0, 0), _box_totals(metric, tree, 0, point))
+    while depth >= 0:
+        totals = simd.load(unvisited, (depth, 0), FAN)
+        nearest = simd.lane_min(totals)
+        if nearest > min(reach, _LARGEST):
+            depth -= 1
+            continue
+        node, lane = np.uintp(path[np.uintp(depth)]), np.uintp(simd.lowest_bit(simd.bits(totals == nearest)))
+        simd.store(unvisited, (depth, 0), simd.select(simd.only_lane(lane, FAN), np.inf, totals))
+        start, stop = np.int64(tree.links[node, 0, lane]), np.int64(tree.links[node, 1, lane])
+        # Among ties, only a lower id can win. Without this, duplicates would make the search quadratic.
+        if nearest * (1 + 1e-13) + 2 * LEAST_SAFE_SQUARE >= reach or collector.limit(slot) == 0:
+            exact = metric.is_direct() and least < nearest < _LARGEST
+            if not collector.wants(slot, metric.finish(nearest) if exact else 0.0, tree.links[node, 2, lane]):
+                continue
+        if stop == 0:
+            depth += 1
+            path[np.uintp(depth)] = start
+            simd.store(unvisited, (depth, 0), _box_totals(metric, tree, start, point))
+            continue
+        n_leaves += 1
+        close = 0
+        for offset in range(0, stop - start, LEAF_LANES):
+            totals = _point_totals(metric, tree, start + offset, point)
+            simd.store(leaf, offset, totals)
+            close |= simd.bits(totals <= reach) << offset
+        close &= (2 << (stop - start - 1)) - 1
+        if close:
+            while close:
+                offset = simd.lowest_bit(close)
+                close &= close - 1
+                total, found = leaf[np.uintp(offset)], tree.ids[np.uintp(start + offset)]
+                direct = metric.is_direct() and least < total < np.inf
+                distance = metric.finish(total) if direct else _distance(metric, x, X[found])
+                if collector.wants(slot, distance, found):
+                    collector.take(slot, query, distance, found)
+            collector.tighten(slot, False)
+            reach = min(reach, _reach(metric, collector.limit(slot)))
+    collector.tighten(slot, True)
+    return n_leaves
 
 
 @parallel
@@ -57,68 +121,32 @@ def _search(
     queries: np.ndarray,
     ordered: np.ndarray,
     order: np.ndarray,
+    margin: float,
     block_size: int,
     collector: AnyCollector,
     visits: np.ndarray,
 ) -> None:
-    """Search for query `order[i]`, embedded as `ordered[:, i]`. `visits` gets each block's count of leaves."""
+    """Search for query `order[i]`, embedded as `ordered[:, i]`. `visits` gets each block's count of leaves.
+
+    A query first looks only `margin` times as far as those before it had to, and again if that was too near.
+    """
     slot = join(team)
-    path = simd.stack_array(np.int64, None, MOST_DEPTH)
-    unvisited = simd.stack_array(np.float64, MOST_DEPTH, FAN)
-    point = simd.stack_array(np.float64, None, 16)
-    leaf = simd.stack_array(np.float64, None, 64)
-    least = metric.least_total(LEAST_SAFE_SQUARE)
+    point = simd.stack_array(np.float64, None, IN_ORDER_FEATURES)
     for block in claim(team):
-        n_visits = 0
+        n_leaves, usual = 0, np.inf
         for at in range(block * block_size, min((block + 1) * block_size, len(order))):
             query = order[at]
             for f in range(len(ordered)):
                 point[f] = ordered[f, at]
-            collector.open(slot, query)
-            reach = _reach(metric, collector.limit(slot))
-            depth = path[0] = 0
-            simd.store(unvisited, (0, 0), _box_totals(metric, tree, 0, point))
-            while depth >= 0:
-                totals = simd.load(unvisited, (depth, 0), FAN)
-                nearest = simd.lane_min(totals)
-                if nearest > min(reach, _LARGEST):
-                    depth -= 1
-                    continue
-                node, lane = np.uintp(path[np.uintp(depth)]), simd.lowest_bit(simd.bits(totals == nearest))
-                simd.store(unvisited, (depth, 0), simd.select(simd.only_lane(lane, FAN), np.inf, totals))
-                start, stop = tree.links[node, 0, np.uintp(lane)], tree.links[node, 1, np.uintp(lane)]
-                # Among ties, only a lower id can win. Without this, duplicates would make the search quadratic.
-                if nearest * (1 + 1e-13) + 2 * LEAST_SAFE_SQUARE >= reach:
-                    exact = metric.is_direct() and least < nearest < _LARGEST
-                    if not collector.wants(slot, metric.finish(nearest) if exact else 0.0, tree.links[node, 2, lane]):
-                        continue
-                if stop == 0:
-                    depth += 1
-                    path[np.uintp(depth)] = start
-                    simd.store(unvisited, (depth, 0), _box_totals(metric, tree, start, point))
-                    continue
-                n_visits += 1
-                close = 0
-                for offset in range(0, stop - start, FAN):
-                    totals = _point_totals(metric, tree, start + offset, point)
-                    simd.store(leaf, offset, totals)
-                    close |= simd.bits(totals <= reach) << offset
-                close &= (1 << (stop - start)) - 1
-                while close:
-                    offset = simd.lowest_bit(close)
-                    close &= close - 1
-                    total = leaf[np.uintp(offset)]
-                    if total <= reach:
-                        found = tree.ids[np.uintp(start + offset)]
-                        if metric.is_direct() and least < total < np.inf:
-                            distance = metric.finish(total)
-                        else:
-                            distance = _distance(metric, queries[query], X[found])
-                        if collector.wants(slot, distance, found):
-                            collector.take(slot, query, distance, found)
-                            reach = _reach(metric, collector.limit(slot))
+            guess = usual * margin if margin else np.inf
+            while True:
+                n_leaves += _descend(metric, tree, X, queries[query], query, point, guess, collector, slot)
+                if collector.limit(slot) <= guess:
+                    break
+                guess = collector.limit(slot)
+            usual = 0.5 * collector.limit(slot) + 0.5 * min(usual, 1.5 * collector.limit(slot))
             collector.close(slot, query)
-        visits[block] = n_visits
+        visits[block] = n_leaves
 
 
 class TreeIndex:
@@ -140,6 +168,8 @@ class TreeIndex:
         each = 100 * 2 ** (0.7 * len(ordered))
         block_size = shared_block_size(n, min(512, 2**31 // self.X.size))
         visits = np.empty(count_blocks(n, block_size), np.int64)
-        search = (self.metric, self.tree, self.X, queries, ordered, order, block_size, collector.with_slots(1), visits)
-        _search(len(visits), n * min(each, self.X.size), *search)
+        in_order = queries is self.X or n >= ORDERED_FROM
+        margin = (1 + 3.5 / collector.n_needed**0.6) ** (1 / len(ordered)) if collector.n_needed and in_order else 0.0
+        search = self.metric, self.tree, self.X, queries, ordered, order, margin, block_size, collector.with_slots(1)
+        _search(len(visits), n * min(each, self.X.size), *search, visits)
         return visits

@@ -52,7 +52,6 @@ def _fill_by_tile(
     expansion: Expansion | None,
     least: float,
     layout: int,
-    symmetric: bool,
     block_rows: int,
     out: np.ndarray,
 ) -> None:
@@ -93,8 +92,7 @@ def _fill_by_tile(
                             lane = simd.lowest_bit(doubtful)
                             doubtful &= doubtful - 1
                             if low <= lane < high:
-                                a, b = (left + lane, i) if symmetric and left + lane < i else (i, left + lane)
-                                out[at + lane] = metric.distance(X[a], Y[b])
+                                out[at + lane] = metric.distance(X[i], Y[left + lane])
 
 
 @parallel
@@ -142,7 +140,7 @@ def _launch_tiles(
     block_rows = shared_block_size(len(X), min(max(192, 2**16 // Y.size), int(BLOCK_STEPS / Y.size)), ROWS)
     nanoseconds = len(X) * padded(len(Y)) * (0.1 + 0.006 * X.shape[1]) * X.itemsize
     step = metric if expansion is None else Products()
-    arguments = (metric, step, X, Y, rows, pack_panels(columns), expansion, least, layout, X is Y, block_rows, out)
+    arguments = (metric, step, X, Y, rows, pack_panels(columns), expansion, least, layout, block_rows, out)
     _fill_by_tile(count_blocks(len(X), block_rows), nanoseconds, *arguments)
 
 

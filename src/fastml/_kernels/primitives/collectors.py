@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastml._runtime.compile import inlined, kernel_protocol, outlined
-from fastml._runtime.threads import thread_count
+from fastml._kernels.primitives.sorting import comes_after, sort_pairs
+from fastml._runtime.compile import kernel_protocol, outlined
+from fastml._runtime.memory import scratch
 
 NO_ID = np.iinfo(np.int64).max
 NO_SELF = -(2**62)  # a `self_offset` under which no point is the query itself
-SORTED_UP_TO = 40  # a longer list of nearest points is kept as a heap
-_SLOT_GAP = 8  # unused values between two threads' slots, which must not share a cache line
+_COUNT, _SORTED, _SIDE, _LAST_ID, _STATE_SIZE = 0, 1, 2, 3, 8  # a slot's state fills a cache line
+_SPARE = 64
 
 
 @kernel_protocol
@@ -25,87 +26,87 @@ class Collector(Protocol):
         """Start, or restart, this query in this slot."""
 
     def limit(self, slot: int) -> float:
-        """The largest distance that can still be taken."""
+        """A distance beyond which no point is wanted."""
 
     def wants(self, slot: int, distance: float, point: int) -> bool:
-        """Whether a point at this distance would be taken."""
+        """Whether a point at this distance could be part of the result."""
 
     def take(self, slot: int, query: int, distance: float, point: int) -> None:
         """Take a point that is wanted."""
 
+    def tighten(self, slot: int, fully: bool) -> None:
+        """Lower the limit to suit the points taken: as far as it goes, or only if that is worth the time."""
+
     def close(self, slot: int, query: int) -> None:
-        """Write out the query's result."""
+        """Write out the query's result, after a full `tighten`."""
 
 
-@inlined
-def _after(distance: float, point: int, other_distance: float, other_point: int) -> bool:
-    return (distance > other_distance) | ((distance == other_distance) & (point > other_point))
-
-
-@inlined
-def _sift_down(distances: np.ndarray, ids: np.ndarray, at: int, size: int, distance: float, point: int) -> None:
-    """Put a point in place of entry `at` of a heap whose farthest entry is first."""
-    child = 2 * at + 1
-    while child < size:
-        other = min(child + 1, size - 1)
-        child += _after(distances[other], ids[other], distances[child], ids[child])
-        if not _after(distances[child], ids[child], distance, point):
-            break
-        distances[at], ids[at] = distances[child], ids[child]
-        at, child = child, 2 * child + 1
-    distances[at], ids[at] = distance, point
+AnyCollector = Any
 
 
 @outlined
-def _replace_farthest(distances: np.ndarray, ids: np.ndarray, size: int, distance: float, point: int) -> None:
-    _sift_down(distances, ids, 0, size, distance, point)
+def _keep_nearest(distances: np.ndarray, ids: np.ndarray, state: np.ndarray, k: int) -> None:
+    """Sort the points taken into the other side of the slot, and drop all but k."""
+    side, n = state[_SIDE], state[_COUNT]
+    sort_pairs(distances[side][:n], ids[side][:n], distances[1 - side], ids[1 - side])
+    state[_SIDE], state[_COUNT], state[_SORTED] = 1 - side, min(n, k), min(n, k)
+    if n >= k:
+        distances[0, -1], state[_LAST_ID] = distances[1 - side, k - 1], ids[1 - side, k - 1]
 
 
 class Nearest(NamedTuple):
-    """The k nearest points of each query, nearest first."""
+    """The k nearest points of each query, nearest first. If there are fewer, the last id is NO_ID."""
 
     distances: np.ndarray  # (n_queries, k), or with no rows if they are not wanted
     ids: np.ndarray
     self_offset: int
-    kept_distances: np.ndarray = np.empty((0, 0))  # for each slot, farthest first
-    kept_ids: np.ndarray = np.empty((0, 0), np.int64)
+    kept_distances: np.ndarray = np.empty(0)  # (n_slots, 2 sides, room); the last on side 0 is the limit
+    kept_ids: np.ndarray = np.empty(0)
+    states: np.ndarray = np.empty(0)
+
+    @property
+    def n_needed(self) -> int:
+        """How many points a search must find."""
+        return self.ids.shape[1] + (self.self_offset != NO_SELF)
 
     def with_slots(self, per_thread: int) -> "Nearest":
-        shape = (thread_count() * per_thread, self.ids.shape[1] + _SLOT_GAP)
-        return Nearest(self.distances, self.ids, self.self_offset, np.empty(shape), np.empty(shape, np.int64))
+        room = 2 * self.ids.shape[1] + _SPARE
+        distances = scratch((per_thread, 2, room), np.float64).reshape(-1, 2, room)
+        states = scratch((per_thread * _STATE_SIZE,), np.int64).reshape(-1, _STATE_SIZE)
+        return Nearest(*self[:3], distances, np.empty(distances.shape, np.int64), states)
 
     def open(self, slot: int, query: int) -> None:
-        for j in range(self.ids.shape[1]):
-            self.kept_distances[slot, j], self.kept_ids[slot, j] = np.inf, NO_ID
+        state = self.states[np.uintp(slot)]
+        state[_COUNT], state[_SORTED], state[_SIDE], state[_LAST_ID] = 0, 0, 0, NO_ID
+        self.kept_distances[np.uintp(slot), 0, -1] = np.inf
 
     def limit(self, slot: int) -> float:
-        return self.kept_distances[np.uintp(slot), 0]
+        return self.kept_distances[np.uintp(slot), 0, -1]
 
     def wants(self, slot: int, distance: float, point: int) -> bool:
-        return _after(self.kept_distances[np.uintp(slot), 0], self.kept_ids[np.uintp(slot), 0], distance, point)
+        return comes_after(self.limit(slot), self.states[np.uintp(slot), _LAST_ID], distance, point)
 
     def take(self, slot: int, query: int, distance: float, point: int) -> None:
-        if point == query + self.self_offset:
-            return
-        distances, ids, k = self.kept_distances[np.uintp(slot)], self.kept_ids[np.uintp(slot)], self.ids.shape[1]
-        if k > SORTED_UP_TO:
-            _replace_farthest(distances, ids, k, distance, point)
-            return
-        at, following = np.uintp(0), np.uintp(1)
-        while following < np.uintp(k) and _after(distances[following], ids[following], distance, point):
-            distances[at], ids[at] = distances[following], ids[following]
-            at, following = following, following + np.uintp(1)
-        distances[at], ids[at] = distance, point
+        state = self.states[np.uintp(slot)]
+        at = np.uintp(slot), np.uintp(state[_SIDE]), np.uintp(state[_COUNT])
+        self.kept_distances[at], self.kept_ids[at] = distance, point
+        state[_COUNT] += point != query + self.self_offset
+        if state[_COUNT] == self.kept_ids.shape[2] - 1:
+            self.tighten(slot, True)
+
+    def tighten(self, slot: int, fully: bool) -> None:
+        state, k = self.states[np.uintp(slot)], self.ids.shape[1]
+        due = k + k // 2 + 1 if state[_SORTED] == k else k
+        if state[_COUNT] >= (state[_SORTED] + 1 if fully else due):
+            _keep_nearest(self.kept_distances[slot], self.kept_ids[slot], state, k)
 
     def close(self, slot: int, query: int) -> None:
-        distances, ids, k = self.kept_distances[slot], self.kept_ids[slot], self.ids.shape[1]
-        for j in range(k):
-            at, last = (j if k <= SORTED_UP_TO else 0), k - 1 - j
-            self.ids[query, last] = ids[at]
+        side, ids = self.states[slot, _SIDE], self.ids[query]
+        ids[-1] = NO_ID
+        for j in range(self.states[slot, _COUNT]):
+            ids[j] = self.kept_ids[slot, side, j]
             if len(self.distances):
-                self.distances[query, last] = distances[at]
-            if k > SORTED_UP_TO:
-                _replace_farthest(distances, ids, last, distances[last], ids[last])
+                self.distances[query, j] = self.kept_distances[slot, side, j]
 
 
 class Within(NamedTuple):
@@ -117,13 +118,15 @@ class Within(NamedTuple):
     starts: np.ndarray = np.empty(0, np.int64)
     distances: np.ndarray = np.empty(0)
     ids: np.ndarray = np.empty(0, np.int64)
-    found: np.ndarray = np.empty((0, 0), np.int64)  # for each slot
+    states: np.ndarray = np.empty(0)
+
+    n_needed = 0
 
     def with_slots(self, per_thread: int) -> "Within":
-        return self._replace(found=np.empty((thread_count() * per_thread, _SLOT_GAP), np.int64))
+        return self._replace(states=scratch((per_thread * _STATE_SIZE,), np.int64).reshape(-1, _STATE_SIZE))
 
     def open(self, slot: int, query: int) -> None:
-        self.found[slot, 0] = 0
+        self.states[slot, _COUNT] = 0
 
     def limit(self, slot: int) -> float:
         return self.radius
@@ -135,25 +138,13 @@ class Within(NamedTuple):
         if point == query + self.self_offset:
             return
         if len(self.starts):
-            at = self.starts[query] + self.found[slot, 0]
+            at = self.starts[query] + self.states[slot, _COUNT]
             if at < self.starts[query + 1]:  # another thread may have changed the user's array since the count
                 self.distances[at], self.ids[at] = distance, point
-        self.found[slot, 0] += 1
+        self.states[slot, _COUNT] += 1
+
+    def tighten(self, slot: int, fully: bool) -> None:
+        pass
 
     def close(self, slot: int, query: int) -> None:
-        self.counts[query] = self.found[slot, 0]
-
-
-AnyCollector = Any
-
-
-@inlined
-def sort_pairs(keys: np.ndarray, ids: np.ndarray) -> None:
-    """Heapsort two arrays in place by (key, id)."""
-    n = len(keys)
-    for at in range(n // 2 - 1, -1, -1):
-        _sift_down(keys, ids, at, n, keys[at], ids[at])
-    for last in range(n - 1, 0, -1):
-        key, point = keys[last], ids[last]
-        keys[last], ids[last] = keys[0], ids[0]
-        _sift_down(keys, ids, 0, last, key, point)
+        self.counts[query] = self.states[slot, _COUNT]

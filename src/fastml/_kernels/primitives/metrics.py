@@ -258,11 +258,13 @@ class Cosine(NamedTuple):
         cosine = math.copysign(math.sqrt(min(xy * xy / (xx * yy), 1.0)), xy) if xx * yy > 0 else 0.0
         if 1 - cosine > _SMALL_ANGLE:
             return 1 - cosine
-        rests = simd.splat(0, np.float64, LANES)
-        for f in range(0, len(x), LANES):  # 1 - cos = sin^2 / (1 + cos), from the part of x that y does not explain
-            rest = standardised(x, f, x_form) * yy - standardised(y, f, y_form) * xy
-            rests += rest * rest
-        return simd.lane_sum(rests) / (xx * yy * yy) / (1 + cosine)
+        # 1 - cos = sin^2 / (1 + cos), from the part of each row that the other does not explain
+        x_rests = y_rests = simd.splat(0, np.float64, LANES)
+        for f in range(0, len(x), LANES):
+            u, w = standardised(x, f, x_form), standardised(y, f, y_form)
+            x_rest, y_rest = u * yy - w * xy, w * xx - u * xy
+            x_rests, y_rests = x_rests + x_rest * x_rest, y_rests + y_rest * y_rest
+        return (simd.lane_sum(x_rests) / yy + simd.lane_sum(y_rests) / xx) / (xx * yy * 2 * (1 + cosine))
 
     def reach(self, limit: float) -> float:
         return (math.sqrt(2 * limit) * (1 + 1e-6) + 2 * self.rounding) ** 2

@@ -206,6 +206,22 @@ def only_lane(_: Any, lane: Any, lanes: Any) -> Any:
     return Vector(types.boolean, lanes.literal_value)(types.int64, lanes), emit
 
 
+@_with_literals
+def lane_numbers(_: Any, lanes: Any) -> Any:
+    """0, 1, 2, ... as int32."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    n = lanes.literal_value
+    return Vector(types.int32, n)(lanes), lambda *_: ir.VectorType(INT32, n)(list(range(n)))
+
+
+@intrinsic
+def float_bits(_: Any, vector: Any) -> Any:
+    """The bits of float32 lanes as int32, which order positive floats as their values do."""
+    bit_type = ir.VectorType(INT32, vector.lanes)
+    return Vector(types.int32, vector.lanes)(vector), lambda context, builder, _, args: builder.bitcast(args[0], bit_type)
+
+
 @intrinsic
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
     """Each lane as `dtype`. Floats that become integers must be in range, and are truncated."""

@@ -1,0 +1,45 @@
+"""`python -m fastml`."""
+
+from processes import run_python, start_python
+
+import fastml
+
+
+def test_info(tmp_path):
+    lines = run_python(None, "-m", "fastml", "info", FASTML_CACHE_DIR=tmp_path, NUMBA_NUM_THREADS=1).splitlines()
+    facts = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    assert facts["fastml"] == fastml.__version__
+    assert facts["vector width"] in ("128 bits", "256 bits", "512 bits")
+    assert facts["threads"].startswith("1 ")
+    assert facts["cache folder"] == str(tmp_path)
+    assert all(facts[name] for name in ("cpu", "python", "numba", "numpy", "scikit-learn"))
+
+
+def test_after_warmup_nothing_compiles():
+    assert "The kernels are in" in run_python(None, "-m", "fastml", "warmup")
+    compiled = run_python("""
+        import numba.core.event, numpy as np, scipy.sparse
+        from fastml import cluster, metrics, neighbors
+        with numba.core.event.install_recorder("numba:compile") as recorder:
+            for dtype in ("f4", "f8"):
+                for n, d in ((30, 3), (5000, 2), (6000, 11), (3000, 100)):
+                    dense = np.random.default_rng(1).random((n, d)).astype(dtype)
+                    for X in (dense, np.asfortranarray(dense), scipy.sparse.csr_array(dense[:500])):
+                        y = np.arange(X.shape[0]) % 3
+                        for metric in ("euclidean", "cosine", "manhattan"):
+                            metrics.pairwise_distances(X[:300], metric=metric)
+                            neighbors.KNeighborsClassifier(metric=metric).fit(X, y).predict_proba(X[:50])
+                        neighbors.KNeighborsRegressor(weights="distance").fit(X, y).predict(X[:1])
+                        model = cluster.KMeans(20, max_iter=5).fit(X, sample_weight=y + 1)
+                        model.predict(X), model.transform(X), model.score(X)
+                        cluster.MiniBatchKMeans(5).partial_fit(X).predict(X[:1])
+        print(sorted({event.data["dispatcher"].__name__ for _, event in recorder.buffer}))
+    """)
+    assert compiled == "[]"
+
+
+def test_warmup_says_when_it_cannot_store_anything(tmp_path):
+    (tmp_path / "file").touch()
+    process = start_python(None, "-m", "fastml", "warmup", FASTML_CACHE_DIR=tmp_path / "file" / "cache")
+    assert "Set FASTML_CACHE_DIR" in process.communicate()[1]
+    assert process.returncode == 1

@@ -1,0 +1,108 @@
+"""Stored models. `stored/format-N` holds a pickle of each sample, written once by running this file, never again."""
+
+import pickle
+import pickletools
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from sklearn.base import BaseEstimator, clone
+
+import fastml
+from fastml._estimator import FORMAT
+from fastml.cluster import KMeans, MiniBatchKMeans
+from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+
+STORED = Path(__file__).parent / "stored"
+X = (np.arange(120).reshape(40, 3) ** 2 % 101).astype(np.float64)
+FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
+SAMPLES = {
+    "NearestNeighbors": (NearestNeighbors(p=3), X, None),
+    "NearestNeighbors-sparse": (NearestNeighbors(metric="cosine"), csr_array(X), None),
+    "KNeighborsClassifier": (KNeighborsClassifier(3), FRAME, np.array(["x", "y", "z", "y"] * 10, object)),
+    "KNeighborsRegressor": (KNeighborsRegressor(weights="distance"), X.astype(np.float32), X[:, :2]),
+    "KMeans": (KMeans(4, random_state=0), FRAME, None),
+    "MiniBatchKMeans": (MiniBatchKMeans(4, random_state=0, reassignment_ratio=0.9), X, None),
+}
+each_sample = pytest.mark.parametrize("name", SAMPLES)
+
+
+def fitted(name):
+    model, rows, y = SAMPLES[name]
+    return getattr(clone(model), "partial_fit" if hasattr(model, "partial_fit") else "fit")(rows, y)
+
+
+def behaviour(model, name):
+    """Everything that the model answers, also after more training."""
+    queries = SAMPLES[name][1] * 1.5
+    if hasattr(model, "partial_fit"):
+        model.partial_fit(queries)
+    methods = [getattr(model, method, None) for method in ("predict", "predict_proba", "transform", "kneighbors")]
+    attributes = {key: value for key, value in vars(model).items() if key.endswith("_")}
+    return attributes | {method.__name__: method(queries) for method in methods if method} | model.get_params()
+
+
+def assert_alike(model, name):
+    actual, expected = behaviour(model, name), behaviour(fitted(name), name)
+    assert actual.keys() == expected.keys()
+    for key, value in expected.items():
+        if np.asarray(value).dtype.kind == "f":  # another CPU may round a sum of three terms differently
+            assert_allclose(actual[key], value, rtol=1e-14, err_msg=key)
+        else:
+            assert_array_equal(actual[key], value, err_msg=key)
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/*.pickle")), ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_model_of_any_format_opens_whole(path):
+    assert_alike(pickle.loads(path.read_bytes()), path.stem)
+
+
+def test_every_estimator_has_a_sample_in_the_current_format():
+    modules = [getattr(fastml, name) for name in fastml.__all__ if name != "thread_limit"]
+    public = [getattr(module, name) for module in modules for name in module.__all__]
+    estimators = {cls.__name__ for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)}
+    assert estimators <= set(SAMPLES) == {path.stem for path in (STORED / f"format-{FORMAT}").iterdir()}
+
+
+@each_sample
+def test_the_state_has_not_changed_without_a_new_format(name):
+    stored = pickle.loads((STORED / f"format-{FORMAT}" / f"{name}.pickle").read_bytes())
+    assert stored.__getstate__().keys() == fitted(name).__getstate__().keys()
+
+
+@each_sample
+def test_only_the_public_class_and_numpy_are_named(name):
+    model = fitted(name)
+    names = [argument for code, argument, _ in pickletools.genops(pickle.dumps(model, 3)) if code.name == "GLOBAL"]
+    public = f"fastml.{type(model).__module__.split('.')[1]} {type(model).__name__}"
+    assert [name for name in names if not name.startswith("numpy")] == [public]
+
+
+@each_sample
+@pytest.mark.parametrize("mmap_mode", [None, "r"])
+def test_joblib(name, mmap_mode, tmp_path):
+    joblib.dump(fitted(name), tmp_path / "model")
+    assert_alike(joblib.load(tmp_path / "model", mmap_mode=mmap_mode), name)
+
+
+@each_sample
+def test_skops(name):
+    cls = type(SAMPLES[name][0])
+    assert_alike(skops.io.loads(skops.io.dumps(fitted(name)), trusted=[cls]), name)
+
+
+def test_a_later_format_is_refused_by_name():
+    with pytest.raises(ValueError, match=f"format {FORMAT + 1}.*Upgrade"):
+        KMeans().__setstate__(fitted("KMeans").__getstate__() | {"_fastml_format": FORMAT + 1})
+
+
+if __name__ == "__main__":
+    (folder := STORED / f"format-{FORMAT}").mkdir(parents=True, exist_ok=True)
+    for name in SAMPLES:
+        if not (path := folder / f"{name}.pickle").exists():
+            path.write_bytes(pickle.dumps(fitted(name), 5))
