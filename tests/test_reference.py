@@ -78,10 +78,9 @@ def test_timestamps():
     assert_array_equal(reference.pdist([[T], [T + 3], [T + 7]]), [3, 7, 4])
 
 
-def test_euclidean_ranks_by_its_square():
-    X = np.array([[2.0**26, 1], [2.0**26, 0]])
-    assert len(np.unique(reference.pairwise_distances([[0, 0]], X))) == 1
-    assert_array_equal(reference.kneighbors(X, [[0, 0]], 2)[1], [[1, 0]])
+def test_distances_that_are_equal_in_float64_are_ties():
+    X = [[2**26, 2], [2**26, 1], [2**26, 0]]
+    assert_array_equal(reference.kneighbors(X, [[0, 0]], 3)[1], [[1, 2, 0]])
     assert_array_equal(reference.pairwise_distances_argmin_min([[0, 0]], X)[0], [1])
 
 

@@ -155,4 +155,6 @@ def test_verbose_shows_progress_bars_and_silence_is_the_default(estimator, rng, 
 
 
 def test_importing_the_package_loads_nothing_heavy():
-    assert run_python("import sys, fastml; print({'numpy', 'numba', 'sklearn', 'joblib'} & set(sys.modules))") == "set()"
+    assert (
+        run_python("import sys, fastml; print({'numpy', 'numba', 'sklearn', 'joblib'} & set(sys.modules))") == "set()"
+    )

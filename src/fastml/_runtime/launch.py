@@ -31,10 +31,11 @@ from fastml._runtime.compile import Compiled, kernel
 from fastml._runtime.threads import allowed_threads, forked, thread_count
 
 THREAD_NANOSECONDS = 12_000  # the least work that pays for a thread
+RUN_NANOSECONDS = 100_000  # a thread claims small blocks in runs, which keeps the processor's prefetch going
 ROUND_SECONDS = 0.25  # Python sees Ctrl-C between rounds
 
 # The slots of `team`, an int64 array.
-_NEXT_BLOCK, _STOP, _NEXT_THREAD, _FAILED, _TO_START, _DRIVER = range(6)
+_NEXT_BLOCK, _STOP, _RUN, _NEXT_THREAD, _FAILED, _TO_START, _DRIVER = range(7)
 
 _WORD = ir.IntType(64)
 _TASK = ir.FunctionType(ir.VoidType(), [_WORD])
@@ -59,6 +60,8 @@ def take_number(_: Any, counter: Any) -> Any:
 
 
 class _Claims(types.SimpleIteratorType):
+    """A thread's view of the team, and the run of blocks that it has in hand: the next one, and their end."""
+
     def __init__(self) -> None:
         super().__init__("claims", types.int64)
 
@@ -66,21 +69,35 @@ class _Claims(types.SimpleIteratorType):
 @register_model(_Claims)
 class _ClaimsModel(models.PrimitiveModel):
     def __init__(self, manager: Any, claims: _Claims) -> None:
-        super().__init__(manager, claims, _WORD.as_pointer())
+        super().__init__(manager, claims, ir.LiteralStructType([_WORD.as_pointer()] * 3))
 
 
 @lower_builtin("iternext", _Claims)
 @iternext_impl(RefType.UNTRACKED)
 def _next_claim(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
-    block = builder.atomic_rmw("add", builder.gep(args[0], [_WORD(_NEXT_BLOCK)]), _WORD(1), "monotonic")
-    result.set_valid(builder.icmp_signed("<", block, builder.load(builder.gep(args[0], [_WORD(_STOP)]))))
+    team, following, end = cgutils.unpack_tuple(builder, args[0], 3)
+    next_block, stop, run = (builder.gep(team, [_WORD(slot)]) for slot in (_NEXT_BLOCK, _STOP, _RUN))
+    with builder.if_then(builder.icmp_signed(">=", builder.load(following), builder.load(end))):
+        stop, run = builder.load(stop), builder.load(run)
+        first = builder.atomic_rmw("add", next_block, run, "monotonic")
+        last = builder.add(first, run)
+        builder.store(first, following)
+        builder.store(builder.select(builder.icmp_signed("<", last, stop), last, stop), end)
+    block = builder.load(following)
+    builder.store(builder.add(block, _WORD(1)), following)
+    result.set_valid(builder.icmp_signed("<", block, builder.load(end)))
     result.yield_(block)
 
 
 @intrinsic
 def claim(_: Any, team: Any) -> Any:
     """Iterate over blocks that no other thread has taken."""
-    return _Claims()(team), lambda context, builder, signature, args: _slot(context, builder, team, args[0], 0)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        in_hand = [cgutils.alloca_once_value(builder, _WORD(0)) for _ in range(2)]
+        return cgutils.make_anonymous_struct(builder, [_slot(context, builder, team, args[0], 0), *in_hand])
+
+    return _Claims()(team), emit
 
 
 def _emit_task(context: Any, worker: Any, frame_type: Any) -> Any:
@@ -160,16 +177,19 @@ def _plain_threads(pid: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(allowed_threads(), thread_name_prefix="fastml")
 
 
-def _run_round(worker: Compiled, start: int, stop: int, n_threads: int, args: tuple[Any, ...]) -> None:
+def _run_round(worker: Compiled, start: int, stop: int, run: int, n_threads: int, args: tuple[Any, ...]) -> None:
     driver = 0 if forked() or _inherited_threads else _driver_address()  # GNU OpenMP kills a forked child
-    team = np.array((start, stop, 0, 0, n_threads if driver else 0, driver), np.int64)
+    team = np.array((start, stop, run, 0, 0, n_threads if driver else 0, driver), np.int64)
     if driver:
         usual = numba.get_num_threads()
-        numba.set_num_threads(n_threads)
-        try:
+        if n_threads == usual:
             worker(team, *args)
-        finally:
-            numba.set_num_threads(usual)
+        else:
+            numba.set_num_threads(n_threads)
+            try:
+                worker(team, *args)
+            finally:
+                numba.set_num_threads(usual)
         if team[_FAILED]:
             raise RuntimeError(f"{worker.__name__} failed. Run it under fastml.thread_limit(1) to see why.")
         return
@@ -192,17 +212,18 @@ def parallel(function: Compiled) -> Callable[..., None]:
 
     def launch(n_blocks: int, nanoseconds: float, *args: Any) -> None:
         if nanoseconds < 2 * THREAD_NANOSECONDS or n_blocks <= 1:
-            worker(np.array((0, n_blocks, 0, 0, 0, 0), np.int64), *args)
+            worker(np.array((0, n_blocks, n_blocks, 0, 0, 0, 0), np.int64), *args)
             return
         n_threads = min(thread_count(), n_blocks, int(nanoseconds / THREAD_NANOSECONDS))
         done, blocks_per_second = 0, n_blocks * n_threads / (nanoseconds * 4e-9)  # the guess may be low
+        run = max(1, min(int(n_blocks * RUN_NANOSECONDS / nanoseconds), n_blocks // (6 * n_threads)))
         while done < n_blocks:
             stop = min(n_blocks, done + n_threads * max(1, int(blocks_per_second * ROUND_SECONDS / n_threads)))
             began = time.perf_counter()
             if n_threads == 1:
-                worker(np.array((done, stop, 0, 0, 0, 0), np.int64), *args)
+                worker(np.array((done, stop, stop, 0, 0, 0, 0), np.int64), *args)
             else:
-                _run_round(worker, done, stop, n_threads, args)
+                _run_round(worker, done, stop, run, n_threads, args)
             blocks_per_second = min(4 * blocks_per_second, (stop - done) / (time.perf_counter() - began + 1e-9))
             done = stop
 

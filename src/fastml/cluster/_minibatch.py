@@ -107,7 +107,9 @@ class MiniBatchKMeans(CentreModel):
         return batch_size, min(init_size, n)
 
     def _sampled_start(self, problem: Problem, size: int, random: np.random.RandomState) -> np.ndarray:
-        points = problem.points if size == problem.X.shape[0] else _sample(problem.points, size, self.n_clusters, random)
+        points = (
+            problem.points if size == problem.X.shape[0] else _sample(problem.points, size, self.n_clusters, random)
+        )
         return self._start(points, problem.exponent, random)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -144,7 +146,10 @@ class MiniBatchKMeans(CentreModel):
                 vars(self).get("feature_names_in_"),
             )
             random = self._random or as_random(self.random_state)
-            running, batch_size = RunningCentres(centres, self._counts, self._rows_since_reassignment), self._batch_size
+            running, batch_size = (
+                RunningCentres(centres, np.array(self._counts), self._rows_since_reassignment),
+                self._batch_size,
+            )
         else:
             self._count_starts(random_starts=3)
             problem, names, random = (

@@ -110,7 +110,7 @@ class NeighborSearch(MultiOutputMixin, Estimator):
         return (distances, ids) if return_distance else ids
 
     def kneighbors_graph(self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
-        """`kneighbors` as a CSR matrix of shape (n_queries, n_samples_fit_): ones, or distances if `mode="distance"`."""
+        """`kneighbors` as a CSR matrix of shape (n_queries, n_samples_fit_): ones, or distances by `mode`."""
         weighted = check_choice("mode", mode, ("connectivity", "distance")) == "distance"
         distances, ids = self._nearest(X, n_neighbors, weighted)
         return self._graph(distances if weighted else None, ids, np.arange(len(ids) + 1) * ids.shape[1])

@@ -75,7 +75,7 @@ def radius_neighbors(
     ([array([3., 1.])], [array([0, 1])])
     """
     distances, indices = [], []
-    for _, row, others in _measure(_floats(X), queries, metric, p):
+    for row, others in _measure(_floats(X), queries, metric, p):
         inside = others[row[others] <= radius]
         if sort_results:
             inside = inside[np.argsort(row[inside], kind="stable")]

@@ -7,11 +7,11 @@ import numpy as np
 from fastml._kernels.kmeans.assignment import Assigner, label_exactly
 from fastml._kernels.kmeans.seeding import DenseSeeder
 from fastml._kernels.kmeans.sums import RunningSums, Summary, cost_about
-from fastml._kernels.primitives.codes import Codes, Grid, encode, fit_grid
+from fastml._kernels.primitives.codes import CodedRows, encode, fit_grid
 from fastml._kernels.primitives.metrics import Euclidean
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 
-CODES_FROM_ROWS, CODES_FROM_ROW_BYTES = 2048, 48
+CODES_FROM_ROWS, WIDE_ROW_BYTES = 2048, 96
 ONE_PASS_CODES_FROM_CENTRE_BYTES = 256  # k times the item size
 EXACT_UP_TO_STEPS = 60_000
 ROWS_PER_BLOCK = 512
@@ -32,10 +32,14 @@ def own_distances(X: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.
     return out
 
 
-def _coded(X: np.ndarray) -> tuple[Grid, Codes] | None:
-    if len(X) < CODES_FROM_ROWS or X.shape[1] * X.itemsize < CODES_FROM_ROW_BYTES or (grid := fit_grid(X)) is None:
-        return None
-    return grid, encode(X, grid)
+def _coded(X: np.ndarray) -> CodedRows | None:
+    grid = fit_grid(X) if len(X) >= CODES_FROM_ROWS else None
+    return None if grid is None else CodedRows(grid, encode(X, grid))
+
+
+def _is_wide(X: np.ndarray) -> bool:
+    """Whether codes speed up the assignment; they speed up the seeding at any width."""
+    return X.shape[1] * X.itemsize >= WIDE_ROW_BYTES
 
 
 def nearest_centres(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -45,7 +49,7 @@ def nearest_centres(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
         labels = np.empty(n, np.int32)
         label_exactly(X, centres, labels)
         return labels
-    coded = _coded(X) if k * X.itemsize >= ONE_PASS_CODES_FROM_CENTRE_BYTES else None
+    coded = _coded(X) if _is_wide(X) and k * X.itemsize >= ONE_PASS_CODES_FROM_CENTRE_BYTES else None
     return Assigner(X, k, coded, keeps_bounds=False).assign(centres)
 
 
@@ -55,7 +59,8 @@ class DenseRun:
     def __init__(self, points: "DensePoints", centres: np.ndarray) -> None:
         self._X = points.X
         self._sums = RunningSums(points.X, points.weights, centres)
-        self.assign = Assigner(points.X, len(centres), points.coded, keeps_bounds=True).assign
+        coded = points.coded if _is_wide(points.X) else None
+        self.assign = Assigner(points.X, len(centres), coded, keeps_bounds=True).assign
         self.update, self.summary = self._sums.update, self._sums.summary
 
     def own_distances(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -73,14 +78,14 @@ class DensePoints:
         self.X, self.weights = X, weights
 
     @cached_property
-    def coded(self) -> tuple[Grid, Codes] | None:
+    def coded(self) -> CodedRows | None:
         return _coded(self.X)
 
     def rows(self, ids: np.ndarray) -> np.ndarray:
         return self.X[ids]
 
-    def seeder(self, k: int, n_trials: int, first: int) -> DenseSeeder:
-        return DenseSeeder(self.X, self.weights, self.coded if k > 3 else None, k, n_trials, first)
+    def seeder(self, n_trials: int, first: int) -> DenseSeeder:
+        return DenseSeeder(self.X, self.weights, self.coded, n_trials, first)
 
     def run(self, centres: np.ndarray) -> DenseRun:
         return DenseRun(self, centres)

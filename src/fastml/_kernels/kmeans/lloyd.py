@@ -67,7 +67,7 @@ def plus_plus(
     n_trials = n_trials or 2 + int(math.log(k))
     shares = None if points.weights is None else cumulative_shares(points.weights)
     first = int(draw_rows(points.X.shape[0], shares, 1, random)[0])
-    seeder, draws = points.seeder(k, n_trials, first), random.random_sample((k - 1, n_trials))
+    seeder, draws = points.seeder(n_trials, first), random.random_sample((k - 1, n_trials))
     return np.array([first, *(seeder.add_seed(draws[step]) for step in steps(k - 1, label))])
 
 
@@ -100,16 +100,13 @@ def _fill_empty_clusters(points: Points, labels: np.ndarray, distances: np.ndarr
 
 def lloyd(points: Points, start: np.ndarray, max_iter: int, tol: float, label: str | None = None) -> Clustering:
     """Iterate from these centres until no row moves, or they move by at most `tol` of the mean column variance."""
-    centres, drifts = start.copy(), np.empty(len(start), np.float32)
+    centres, drifts, no_counts = start.copy(), np.empty(len(start), np.float32), np.zeros(len(start))
     run = points.run(centres)
     summary = run.summary
     labels = run.assign(centres)
     run.update(labels)
     if tol > 0:
-        weight = summary.weights.sum()
-        origin = summary.anchors[summary.weights.argmax()]
-        mean = origin + (summary.weights[:, None] * (summary.anchors - origin) + summary.sums).sum(axis=0) / weight
-        tol *= run.cost_about_point(mean) / (weight * centres.shape[1])
+        tol *= run.cost_about_point(summary.overall_mean(start.shape[1])) / (summary.weights.sum() * start.shape[1])
     settled = False
     for iteration in steps(max_iter, label):  # noqa: B007
         if not summary.weights.all():
@@ -117,7 +114,7 @@ def lloyd(points: Points, start: np.ndarray, max_iter: int, tol: float, label: s
             settled &= not run.update(_fill_empty_clusters(points, labels, run.own_distances(centres, labels), empty))
         if settled:
             break
-        shift = move_centres(summary.anchors, summary.weights, summary.sums, centres, drifts)
+        shift = move_centres(summary, no_counts, centres, drifts)
         labels = run.assign(centres, drifts)
         settled = not run.update(labels)
         if shift <= tol:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastml._kernels.kmeans.lloyd import Points, as_points, cumulative_shares, draw_rows
+from fastml._kernels.kmeans.sums import move_centres
 from fastml._runtime.progress import steps
 
 ROWS_PER_CENTRE_BETWEEN_REASSIGNMENTS = 10
@@ -22,12 +23,8 @@ class RunningCentres:
         overdue = self.rows_since_reassignment >= ROWS_PER_CENTRE_BETWEEN_REASSIGNMENTS * len(self.counts)
         reassigning = overdue or not self.counts.all()
         _, summary, cost = batch.summarise(self.centres)
-        drawn = summary.weights > 0
-        earlier, self.counts = self.counts[drawn, None], self.counts + summary.weights
-        anchors = summary.anchors[drawn]
-        pulls = earlier * (self.centres[drawn] - anchors) + summary.sums[drawn]
-        self.centres = self.centres.copy()
-        self.centres[drawn] = anchors + pulls / self.counts[drawn, None]
+        self.centres, earlier, self.counts = self.centres.copy(), self.counts, self.counts + summary.weights
+        move_centres(summary, earlier, self.centres, np.empty(len(earlier), np.float32))
         if reassigning:
             self.rows_since_reassignment = 0
             self._reassign_starved(batch, reassignment_ratio, random)
@@ -62,7 +59,7 @@ def fit_batches(
     shares = None if points.weights is None else cumulative_shares(points.weights)
     if tol > 0:
         _, whole, _ = points.summarise(running.centres[:1])
-        mean = (whole.anchors + whole.sums / whole.weights).astype(running.centres.dtype)
+        mean = whole.overall_mean(points.X.shape[1]).astype(running.centres.dtype)
         tol *= points.summarise(mean)[2] / (whole.weights[0] * mean.size)
     smoothing, smoothed, least, stalls = min(2 * batch_size / (n + 1), 1), 0.0, np.inf, 0
     for step in steps(max_steps, label):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastml._kernels.kmeans.sums import Summary
+from fastml._kernels.kmeans.sums import HEAD, WEIGHT, Summary
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.csr import Csr, Sparse, as_csr
 from fastml._kernels.primitives.metrics import LEAST_SAFE_SQUARE, Euclidean
@@ -96,11 +96,12 @@ def measure(X: Sparse, centres: np.ndarray, to_all: bool = False) -> tuple[np.nd
 
 
 @kernel
-def _add_rows(X: Csr, weights: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
+def _add_rows(X: Csr, weights: np.ndarray, labels: np.ndarray, totals: np.ndarray) -> None:
     for row in range(len(labels)):
-        total = sums[labels[row]]
+        total = totals[labels[row]]
+        total[WEIGHT] += weights[row]
         for at in range(X.starts[row], X.starts[row + 1]):
-            total[np.uint32(X.columns[at])] += weights[row] * X.values[at]
+            total[np.uintp(HEAD + X.columns[at])] += weights[row] * X.values[at]
 
 
 class SparseSeeder:
@@ -131,8 +132,8 @@ class SparseRun:
     def __init__(self, points: "SparsePoints", centres: np.ndarray) -> None:
         self._X, self._weights = points.X, points.all_weights
         self._summed = np.full(len(self._weights), -1, np.int32)
-        k = len(centres)
-        self.summary = Summary(np.zeros(centres.shape), np.zeros(k), np.zeros(centres.shape), np.full(k, np.nan))
+        k, n_features = centres.shape
+        self.summary = Summary(np.zeros((k, n_features)), np.zeros((k, HEAD + n_features)))  # SQUARES is not used
 
     def assign(self, centres: np.ndarray, drifts: np.ndarray | None = None) -> np.ndarray:
         labels, distances = measure(self._X, centres)
@@ -141,9 +142,8 @@ class SparseRun:
 
     def update(self, labels: np.ndarray) -> int:
         n_moves = np.count_nonzero(self._weights[labels != self._summed])
-        self._summed, self.summary.sums[:] = labels, 0
-        self.summary.weights[:] = np.bincount(labels, self._weights, len(self.summary.weights))
-        _add_rows(as_csr(self._X), self._weights, labels, self.summary.sums)
+        self._summed, self.summary.totals[:] = labels, 0
+        _add_rows(as_csr(self._X), self._weights, labels, self.summary.totals)
         return int(n_moves)
 
     def own_distances(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -156,7 +156,7 @@ class SparseRun:
         return self._cost(self._distances)
 
     def cost_about_point(self, point: np.ndarray) -> float:
-        return self._cost(measure(self._X, point[None])[1][:, 0])
+        return self._cost(measure(self._X, point)[1][:, 0])
 
 
 class SparsePoints:
@@ -167,7 +167,7 @@ class SparsePoints:
     def rows(self, ids: np.ndarray) -> np.ndarray:
         return self.X[ids].toarray()
 
-    def seeder(self, k: int, n_trials: int, first: int) -> SparseSeeder:
+    def seeder(self, n_trials: int, first: int) -> SparseSeeder:
         return SparseSeeder(self, first)
 
     def run(self, centres: np.ndarray) -> SparseRun:

@@ -16,36 +16,40 @@ LANES = 4
 SCAN = 32
 MOST_PARTS, PART_ROWS, PART_ROWS_FOR_EACH_CLUSTER, MOST_PART_VALUES = 64, 2048, 32, 2**26
 TOLERATED_CHURN = 1e5
-# The values that come before a cluster's sums. MOVES counts arrivals; a zero-weight row counts nowhere.
-WEIGHT, SQUARES, COUNT, WEIGHT_CHURN, SQUARES_CHURN, MOVES = range(6)
-HEAD = 8
+# The values before a cluster's sums. SQUARES is the weighted sum of squared distances to the anchor.
+WEIGHT, SQUARES, WEIGHT_CHURN, SQUARES_CHURN, HEAD = range(5)
+BATCH = 1024
 
 
 class Summary(NamedTuple):
-    """For each cluster: the weight, and weighted sums of `x - anchor` and of its squared length."""
+    """For each cluster: its anchor, and HEAD values followed by the weighted sums of `x - anchor`. Both are padded."""
 
     anchors: np.ndarray
-    weights: np.ndarray
-    sums: np.ndarray
-    squares: np.ndarray
+    totals: np.ndarray
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.totals[:, WEIGHT]
+
+    def overall_mean(self, n_features: int) -> np.ndarray:
+        """The weighted mean of all rows, as one row."""
+        origin = self.anchors[self.weights.argmax()]
+        offsets = self.weights[:, None] * (self.anchors - origin) + self.totals[:, HEAD:]
+        return (origin + offsets.sum(axis=0) / self.weights.sum())[None, :n_features]
 
 
 @inlined
 def _add_row(x: np.ndarray, weight: float, anchor: np.ndarray, totals: np.ndarray) -> None:
     """Add a row to one cluster's totals, or with a negative weight take it away."""
     squares = simd.splat(0, np.float64, LANES)
-    for f in range(0, len(x), LANES):
+    for f in range(0, len(anchor), LANES):
         values = simd.load(x, f, LANES) if f + LANES <= len(x) else simd.load_rest(x, f, LANES)
         offsets = simd.convert(values, np.float64) - simd.load(anchor, f, LANES)
         squares += offsets * offsets
         simd.store(totals, HEAD + f, simd.load(totals, HEAD + f, LANES) + offsets * weight)
-    square = simd.lane_sum(squares) * weight
-    totals[WEIGHT] += weight
-    totals[SQUARES] += square
-    totals[COUNT] += 1 if weight > 0 else -1
-    totals[WEIGHT_CHURN] += abs(weight)
-    totals[SQUARES_CHURN] += abs(square)
-    totals[MOVES] += weight > 0
+    lanes = simd.lane_numbers(HEAD)
+    head = simd.select((lanes & 1) == SQUARES, simd.splat(simd.lane_sum(squares), np.float64, HEAD), 1) * weight
+    simd.store(totals, 0, simd.load(totals, 0, HEAD) + simd.select(lanes < WEIGHT_CHURN, head, simd.absolute(head)))
 
 
 @parallel
@@ -58,51 +62,52 @@ def _move_rows(
     part_rows: int,
     summed: np.ndarray,
     parts: np.ndarray,
+    n_moves: np.ndarray,
 ) -> None:
     """Move each row from cluster `summed[row]`, or none if -1, to `labels[row]`. No weights means ones."""
     join(team)
+    moved = simd.stack_array(np.int32, None, BATCH)
     for part in claim(team):
-        totals, stop = parts[part], min((part + 1) * part_rows, len(X))
-        for at in range(part * part_rows, stop, SCAN):
-            if at + SCAN <= stop:
-                moved = simd.bits(simd.load(labels, at, SCAN) != simd.load(summed, at, SCAN))
-            else:
-                moved = simd.bits(simd.load_rest(labels, at, SCAN) != simd.load_rest(summed, at, SCAN))
-            while moved:
-                row = np.uintp(at + simd.lowest_bit(moved))
-                moved &= moved - 1
-                weight = weights[row] if len(weights) else 1.0
-                old, new = summed[row], labels[row]
-                summed[row] = new
-                if weight > 0:
-                    for side in range(1 + (old >= 0)):
-                        cluster = np.uint32(old if side else new)
-                        _add_row(X[row], -weight if side else weight, anchors[cluster], totals[cluster])
+        totals, at, stop, n_weighty = parts[part], part * part_rows, min((part + 1) * part_rows, len(X)), 0
+        while at < stop:
+            n = 0
+            while at < stop and n <= BATCH - SCAN:
+                some = simd.load(labels, at, SCAN) if at + SCAN <= stop else simd.load_rest(labels, at, SCAN)
+                changed = some != simd.load(summed, at, SCAN)
+                n = simd.append_bits(simd.bits(changed & simd.first_lanes(stop - at, SCAN)), at, moved, n)
+                at += SCAN
+            for i in range(n):
+                simd.prefetch(X, (moved[np.uintp(min(i + 8, n - 1))], 0))
+                row = np.uint32(moved[i])
+                weight, cluster, old = (weights[row] if len(weights) else 1.0), labels[row], summed[row]
+                summed[row] = cluster
+                n_weighty += weight > 0
+                while cluster >= 0 and weight != 0:
+                    _add_row(X[row], weight, anchors[np.uint32(cluster)], totals[np.uint32(cluster)])
+                    cluster, old, weight = old, np.int32(-1), -weight
+        n_moves[part] = n_weighty
 
 
 @kernel
-def _merge(parts: np.ndarray, totals: np.ndarray, stale: np.ndarray) -> tuple[int, int]:
-    """Add the parts in order and mark the stale clusters. Return the number of moves and of stale clusters."""
-    n_moves = n_stale = 0
+def _merge(parts: np.ndarray, totals: np.ndarray, stale: np.ndarray) -> int:
+    """Add the parts in order. Mark the stale clusters, and return their number."""
+    n_stale = 0
     for cluster in range(len(totals)):
-        total = totals[cluster]
+        total, squares = totals[cluster], simd.splat(0, np.float64, LANES)
         for f in range(0, len(total), LANES):
             values = simd.splat(0, np.float64, LANES)
             for part in range(len(parts)):
                 values += simd.load(parts, (part, cluster, f), LANES)
             simd.store(total, f, values)
-        n_moves += int(total[MOVES])
-        for part in range(len(parts)):
-            parts[part, cluster, MOVES] = 0
-        scatter = total[SQUARES]
-        for f in range(HEAD, len(total)):
-            scatter -= total[f] * (total[f] / total[WEIGHT])
-        sound = (
-            total[SQUARES_CHURN] <= TOLERATED_CHURN * scatter and total[WEIGHT_CHURN] <= TOLERATED_CHURN * total[WEIGHT]
+            if f >= HEAD:
+                squares += values * (values / total[WEIGHT])
+        scatter = total[SQUARES] - simd.lane_sum(squares)
+        weight_sound = total[WEIGHT_CHURN] <= TOLERATED_CHURN * total[WEIGHT]
+        stale[cluster] = total[WEIGHT_CHURN] > 0 and not (
+            weight_sound and total[SQUARES_CHURN] <= TOLERATED_CHURN * scatter
         )
-        stale[cluster] = total[WEIGHT_CHURN] > 0 and not (sound and total[COUNT] > 0)
         n_stale += stale[cluster]
-    return n_moves, n_stale
+    return n_stale
 
 
 class RunningSums:
@@ -120,19 +125,26 @@ class RunningSums:
         self._parts = np.zeros((count_blocks(n, self._part_rows), k, HEAD + width))
         self._anchors, self._totals = np.zeros((k, width)), np.empty((k, HEAD + width))
         self._anchors[:, :n_features] = anchors
-        self._summed, self._stale = np.full(n, -1, np.int32), np.empty(k, np.bool_)
+        self._summed, self._stale = np.full(n + SCAN, -1, np.int32), np.empty(k, np.bool_)
         self._moves = n
-        totals = self._totals
-        sums = totals[:, HEAD : HEAD + n_features]
-        self.summary = Summary(self._anchors[:, :n_features], totals[:, WEIGHT], sums, totals[:, SQUARES])
+        self.summary = Summary(self._anchors, self._totals)
 
     def _move(self, labels: np.ndarray) -> tuple[int, int]:
-        X, parts = self._X, self._parts
+        X, parts, n_moves = self._X, self._parts, np.empty(len(self._parts), np.int64)
         nanoseconds = 0.2 * len(X) + self._moves * (8 + 0.5 * X.shape[1])
         _move_rows(
-            len(parts), nanoseconds, X, self._weights, labels, self._anchors, self._part_rows, self._summed, parts
+            len(parts),
+            nanoseconds,
+            X,
+            self._weights,
+            labels,
+            self._anchors,
+            self._part_rows,
+            self._summed,
+            parts,
+            n_moves,
         )
-        return _merge(parts, self._totals, self._stale)
+        return sum(n_moves.tolist()), _merge(parts, self._totals, self._stale)
 
     def update(self, labels: np.ndarray) -> int:
         """Bring the summary up to date; return how many rows with weight changed cluster."""
@@ -143,30 +155,41 @@ class RunningSums:
             if len(self._weights):
                 members = members[self._weights[members] > 0]
             clusters, firsts = np.unique(labels[members], return_index=True)
-            self.summary.anchors[clusters] = self._X[members[firsts]]  # a cluster of equal rows then sums to zero
+            self._anchors[clusters, : self._X.shape[1]] = self._X[
+                members[firsts]
+            ]  # a cluster of equal rows then sums to zero
             self._move(labels)
         return self._moves
 
 
+@kernel
 def cost_about(summary: Summary, centres: np.ndarray) -> float:
-    """The weighted sum of squared distances from the rows to their clusters' `centres`, or to one point."""
-    shifts = centres - summary.anchors
-    cost = summary.squares + np.einsum("ij,ij->i", shifts, summary.weights[:, None] * shifts - 2 * summary.sums)
-    return max(float(cost.sum()), 0.0)
+    """The weighted sum of squared distances from the rows to their clusters' `centres`, or to a single one."""
+    total = 0.0
+    for cluster in range(len(summary.totals)):
+        centre, cost = centres[cluster if len(centres) > 1 else 0], summary.totals[cluster, SQUARES]
+        if summary.totals[cluster, WEIGHT] > 0:
+            for f in range(len(centre)):
+                shift = centre[f] - summary.anchors[cluster, f]
+                cost += shift * (summary.totals[cluster, WEIGHT] * shift - 2 * summary.totals[cluster, HEAD + f])
+            total += simd.maximum(cost, 0)
+    return total
 
 
 @kernel
-def move_centres(
-    anchors: np.ndarray, weights: np.ndarray, sums: np.ndarray, centres: np.ndarray, drifts: np.ndarray
-) -> float:
-    """Move each centre with weight to its mean. Set `drifts`, rounded up; return the sum of their squares."""
+def move_centres(summary: Summary, counts: np.ndarray, centres: np.ndarray, drifts: np.ndarray) -> float:
+    """Move each centre to the mean of its rows and of itself, weighing `counts`; one without rows stays.
+
+    Set `drifts`, rounded up, and return the sum of their squares.
+    """
     total = 0.0
     for cluster in range(len(centres)):
-        square = 0.0
-        if weights[cluster] > 0:
+        square, count = 0.0, counts[cluster]
+        if summary.totals[cluster, WEIGHT] > 0:
             for f in range(centres.shape[1]):
-                before = np.float64(centres[cluster, f])
-                centres[cluster, f] = anchors[cluster, f] + sums[cluster, f] / weights[cluster]
+                before, anchor = np.float64(centres[cluster, f]), summary.anchors[cluster, f]
+                pull = summary.totals[cluster, HEAD + f] + count * (before - anchor)
+                centres[cluster, f] = anchor + pull / (summary.totals[cluster, WEIGHT] + count)
                 square += (centres[cluster, f] - before) ** 2
         drifts[cluster] = np.sqrt(square) * (1 + 2.0**-22) + 1e-35
         total += square

@@ -11,18 +11,26 @@ from fastml._kernels.primitives.collectors import NO_SELF, AnyCollector, Nearest
 from fastml._kernels.primitives.csr import Sparse
 from fastml._kernels.primitives.metrics import IN_ORDER_FEATURES, Metric
 from fastml._kernels.primitives.sorting import sort_pairs
+from fastml._kernels.primitives.tile import WIDTH
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 from fastml._runtime.memory import require_memory, scratch
 
 TREE_FROM_ROWS = 512
 TREE_ALWAYS_UP_TO_FEATURES = 5
-TRIAL_QUERIES = 16
-TILE_POINTS_PER_TREE_POINT = 12  # how many points the tile passes in the time that the tree takes for one
+TRIAL_QUERIES, TRIAL_ROWS = 24, 4096
+# How many points the tile passes in the time that the tree takes for a leaf, and that the tile takes for a neighbour.
+TILE_POINTS_PER_LEAF, TILE_POINTS_PER_NEIGHBOUR = 175 * WIDTH**0.5, 400
 QUERIES_PER_BLOCK = 16
 
 
 class Index(Protocol):
     def search(self, queries: Any, collector: AnyCollector) -> Any: ...
+
+
+def _leaves_per_query(tree: TreeIndex, k: int) -> float:
+    queries = tree.X[:: len(tree.X) // TRIAL_QUERIES].copy()
+    ids = np.empty((len(queries), min(k + 1, len(tree.X))), np.int64)
+    return tree.search(queries, Nearest(np.empty((0, 0), queries.dtype), ids, NO_SELF)).sum() / len(queries)
 
 
 def build_index(metric: Metric, X: np.ndarray | Sparse, algorithm: str, n_neighbors: int) -> Index:
@@ -34,14 +42,17 @@ def build_index(metric: Metric, X: np.ndarray | Sparse, algorithm: str, n_neighb
         return TileIndex(metric, X)
     if algorithm != "auto" or (n >= TREE_FROM_ROWS and n_features <= TREE_ALWAYS_UP_TO_FEATURES):
         return TreeIndex(metric, X)
-    if n >= 8 * TREE_FROM_ROWS:  # only a trial tells whether the data lies in few enough dimensions
-        tree, trial = TreeIndex(metric, X), X[:: n // TRIAL_QUERIES].copy()
-        collector = Nearest(
-            np.empty((0, 0), X.dtype), np.empty((len(trial), min(n_neighbors + 1, n)), np.int64), NO_SELF
-        )
-        if tree.search(trial, collector).sum() * LEAF_SIZE * TILE_POINTS_PER_TREE_POINT < n * len(trial):
-            return tree
-    return TileIndex(metric, X)
+    if n < TRIAL_ROWS:
+        return TileIndex(metric, X)
+    # Only a trial tells whether the data lies in few enough dimensions. One on a sample may spare the whole tree.
+    if n >= 8 * TRIAL_ROWS:
+        sample = X[:: n // TRIAL_ROWS].copy()
+        leaves = _leaves_per_query(TreeIndex(metric, sample), min(n_neighbors, 10))
+        if leaves * LEAF_SIZE > len(sample) and leaves * (n / len(sample)) ** 0.55 * TILE_POINTS_PER_LEAF > n:
+            return TileIndex(metric, X)
+    tree = TreeIndex(metric, X)
+    spared = n + TILE_POINTS_PER_NEIGHBOUR * n_neighbors
+    return tree if _leaves_per_query(tree, n_neighbors) * TILE_POINTS_PER_LEAF < spared else TileIndex(metric, X)
 
 
 def k_nearest(

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.codes import Grid, encode, fit_grid
+from fastml._kernels.primitives.codes import Grid, centred_sample, encode, fit_grid
 from fastml._kernels.primitives.embedding import embed
 from fastml._kernels.primitives.metrics import Metric
 from fastml._kernels.primitives.panels import pack_panels
@@ -15,6 +15,7 @@ from fastml._kernels.primitives.tile import WIDTH
 from fastml._runtime.compile import kernel_protocol
 
 CODES_FROM_ROWS, CODES_FROM_FEATURES = 1024, 8
+QUIET_SHARE, UNSEEN_MARGIN = 1e-3, 20
 _INT32_MAX = 2**31 - 1
 
 
@@ -22,8 +23,8 @@ _INT32_MAX = 2**31 - 1
 class Sieve(Protocol):
     """It also has the tile's `rows` and `panels`, and `shut`, a threshold that nothing passes."""
 
-    def scores(self, totals: Vec, left: int) -> Vec:
-        """The scores for the tile's totals on the panel whose first point is `left`."""
+    def start_scores(self, left: int) -> Vec:
+        """The tile's `starts` for the panel whose first point is `left`, with which its totals are the scores."""
 
     def threshold(self, row: int, reach: float) -> float:
         """The largest score of a point whose exact total of steps from this row is within reach."""
@@ -39,8 +40,8 @@ class FloatSieve(NamedTuple):
     error: float
     underflow: float
 
-    def scores(self, totals: Vec, left: int) -> Vec:
-        return totals
+    def start_scores(self, left: int) -> Vec:
+        return simd.splat(0, self.panels.dtype, WIDTH)
 
     def threshold(self, row: int, reach: float) -> float:
         return reach * (1 + self.error) + self.underflow
@@ -50,7 +51,7 @@ class FloatSieve(NamedTuple):
 
 
 class CodeSieve(NamedTuple):
-    """The score is `|y|^2 / 2 - x . y`, rounded down, on the codes."""
+    """The score is `|y|^2 / 2 - x . y`, rounded down, on the codes. The rows hold `-x`."""
 
     rows: np.ndarray
     panels: np.ndarray
@@ -60,9 +61,10 @@ class CodeSieve(NamedTuple):
     half_squares: np.ndarray
     scale: float
     error: float  # the largest among the points
+    unseen: float  # about the most that the columns left out add to a squared distance
 
-    def scores(self, totals: Vec, left: int) -> Vec:
-        return simd.load(self.half_squares, left, WIDTH) - totals
+    def start_scores(self, left: int) -> Vec:
+        return simd.load(self.half_squares, left, WIDTH)
 
     def threshold(self, row: int, reach: float) -> float:
         apart = math.sqrt(reach) * self.scale + self.errors[row] + self.error
@@ -70,7 +72,7 @@ class CodeSieve(NamedTuple):
 
     def widened(self, row: int, score: float) -> float:
         apart = math.sqrt(max(2 * score + self.squares[row], 0.0)) + 0.6 * (self.errors[row] + self.error)
-        return self.threshold(row, (apart / self.scale) ** 2)
+        return self.threshold(row, (apart / self.scale) ** 2 + self.unseen)
 
 
 class CodedPoints(NamedTuple):
@@ -78,10 +80,27 @@ class CodedPoints(NamedTuple):
     panels: np.ndarray
     half_squares: np.ndarray
     error: float
+    unseen: float
 
     def sieve(self, rows: np.ndarray) -> CodeSieve:
-        words, *measures = encode(rows, self.grid)
-        return CodeSieve(words, self.panels, float(-_INT32_MAX), *measures, self.half_squares, self.grid.scale, self.error)
+        centre, scale, columns = self.grid
+        words, *measures = encode(rows, Grid(centre, -scale, columns))
+        return CodeSieve(words, self.panels, -1.0 * _INT32_MAX, *measures, self.half_squares, scale, *self[3:])
+
+
+def _without_quiet_columns(grid: Grid, rows: np.ndarray) -> tuple[Grid, float]:
+    """Leave out the columns that hardly vary, such as an image's border, if they are many: a lower bound still holds.
+
+    Also return the sieve's `unseen`.
+    """
+    spreads = np.square(centred_sample(rows, grid.centre)).mean(axis=0, dtype=np.float64)
+    order = np.argsort(spreads)
+    quiet = np.cumsum(spreads[order])
+    n_quiet = int(quiet.searchsorted(QUIET_SHARE * quiet[-1]))
+    if n_quiet < max(16, len(order) / 8):
+        return grid, 0.0
+    columns = np.sort(order[n_quiet:]).astype(np.int32)
+    return Grid(grid.centre[columns], grid.scale, columns), UNSEEN_MARGIN * QUIET_SHARE * float(quiet[-1])
 
 
 def code_points(metric: Metric, X: np.ndarray) -> CodedPoints | None:
@@ -91,5 +110,6 @@ def code_points(metric: Metric, X: np.ndarray) -> CodedPoints | None:
     rows = embed(metric, X)
     if (grid := fit_grid(rows)) is None:
         return None
+    grid, unseen = _without_quiet_columns(grid, rows)
     codes = encode(rows, grid)
-    return CodedPoints(grid, pack_panels(codes.words), codes.squares >> 1, float(codes.errors.max()))
+    return CodedPoints(grid, pack_panels(codes.words), codes.squares >> 1, float(codes.errors.max()), unseen)

@@ -18,11 +18,11 @@ from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.collectors import AnyCollector
 from fastml._kernels.primitives.embedding import embed
 from fastml._kernels.primitives.metrics import UNDERFLOW, Metric, Minkowski
-from fastml._kernels.primitives.panels import pack_panels
+from fastml._kernels.primitives.panels import pack_panels, prefetch_rows
 from fastml._kernels.primitives.tile import ROWS, WIDTH, relative_error, tile
 from fastml._runtime.compile import inlined, outlined
 from fastml._runtime.launch import claim, count_blocks, join, parallel, shared_block_size
-from fastml._runtime.memory import CACHE_LINE, scratch
+from fastml._runtime.memory import scratch
 
 MOST_QUERIES = 40 * ROWS
 RUN_BYTES = 16 * 1024  # the panels that stay in the first-level cache while a block's queries pass
@@ -42,6 +42,12 @@ class Plan(NamedTuple):
     stride: int  # from one run to the next; far, so that the points seen so far are a fair sample
     marks: np.ndarray  # (n_threads, block_size, room): the scores of the candidates not yet measured
     points: np.ndarray
+
+
+@inlined
+def _passing(totals: np.ndarray, r: int, threshold: float) -> simd.Vec:
+    """A mask that is not empty if a total of row r passes."""
+    return simd.register_min(simd.load(totals, (r, 0), WIDTH)) <= threshold
 
 
 @inlined
@@ -88,23 +94,26 @@ def _measure(
 ) -> int:
     """Offer these points to the collector, and return how many it did not want."""
     unwanted = 0
-    for at in range(-2, len(points)):
-        if at + 2 < len(points):
-            for feature in range(0, min(X.shape[1], 128), CACHE_LINE // X.itemsize):
-                simd.prefetch(X, (points[at + 2], feature))
-        if at >= 0:
-            distance = metric.distance(x, X[points[at]])
-            if collector.wants(slot, distance, points[at]):
-                collector.take(slot, query, distance, points[at])
-            else:
-                unwanted += 1
+    for at in range(len(points)):
+        prefetch_rows(X, points[at + 2 : at + 3])
+        distance = metric.distance(x, X[points[at]])
+        if collector.wants(slot, distance, points[at]):
+            collector.take(slot, query, distance, points[at])
+        else:
+            unwanted += 1
     collector.tighten(slot, True)
     return unwanted
 
 
 @parallel
 def _search(
-    team: np.ndarray, metric: Metric, sieve: Any, X: np.ndarray, queries: np.ndarray, plan: Plan, collector: AnyCollector
+    team: np.ndarray,
+    metric: Metric,
+    sieve: Any,
+    X: np.ndarray,
+    queries: np.ndarray,
+    plan: Plan,
+    collector: AnyCollector,
 ) -> None:
     """Search for each query of the plan. Where the result is not to be used, its patience ends below zero."""
     thread = join(team)
@@ -130,17 +139,29 @@ def _search(
             first_panel = visit * plan.stride % n_runs * plan.run
             for first in range(0, len(todo), ROWS):
                 for p in range(first_panel, min(first_panel + plan.run, len(sieve.panels))):
-                    tile(metric, sieve.rows, None, top + first, sieve.panels[np.uintp(p)], totals)
-                    left, hits = p * WIDTH, 0
+                    left = p * WIDTH
+                    tile(
+                        metric,
+                        sieve.rows,
+                        None,
+                        top + first,
+                        sieve.panels[np.uintp(p)],
+                        totals,
+                        sieve.start_scores(left),
+                    )
+                    passing = _passing(totals, 0, thresholds[np.uintp(first)])
+                    for r in range(1, ROWS):
+                        passing |= _passing(totals, r, thresholds[np.uintp(first + r)])
+                    if not simd.bits(passing):
+                        continue
+                    hits = 0
                     for r in range(ROWS):
-                        some = sieve.scores(simd.load(totals, (r, 0), WIDTH), left)
-                        hits |= (simd.bits(some <= thresholds[np.uintp(first + r)]) != 0) << r
+                        hits |= (simd.bits(_passing(totals, r, thresholds[np.uintp(first + r)])) != 0) << r
                     while hits:
                         r = np.uintp(simd.lowest_bit(hits))
                         hits &= hits - 1
                         at = np.uintp(first) + r
-                        some, n = sieve.scores(simd.load(totals, (r, 0), WIDTH), left), counts[at]
-                        simd.store(totals, (r, 0), some)
+                        some, n = simd.load(totals, (r, 0), WIDTH), counts[at]
                         passed = simd.bits((some <= thresholds[at]) & simd.first_lanes(len(X) - left, WIDTH))
                         while passed:
                             lane = simd.lowest_bit(passed)
@@ -150,9 +171,13 @@ def _search(
                         if n >= full:
                             row, slot, query = top + np.intp(at), first_slot + np.intp(at), todo[at]
                             if rank:
-                                n, thresholds[at] = _thin_out(sieve, row, scores[at], points[at], n, rank, thresholds[at])
+                                n, thresholds[at] = _thin_out(
+                                    sieve, row, scores[at], points[at], n, rank, thresholds[at]
+                                )
                             if not rank or n >= room:
-                                patience[at] -= _measure(metric, X, queries[query], query, points[at][:n], collector, slot)
+                                patience[at] -= _measure(
+                                    metric, X, queries[query], query, points[at][:n], collector, slot
+                                )
                                 n, proven = 0, sieve.threshold(row, metric.reach(collector.limit(slot)))
                                 thresholds[at] = min(thresholds[at], proven) if patience[at] >= 0 else sieve.shut
                                 n_open -= patience[at] < 0
@@ -218,7 +243,9 @@ class TileIndex:
         while math.gcd(stride, n_runs) != 1:
             stride += 1
         scores = scratch((block_size, room), panels.dtype)
-        plan = Plan(todo, np.full(n, patience), n_guessed, block_size, run, stride, scores, np.empty(scores.shape, np.int32))
+        plan = Plan(
+            todo, np.full(n, patience), n_guessed, block_size, run, stride, scores, np.empty(scores.shape, np.int32)
+        )
         nanoseconds = max(n, ROWS) * (0.006 * panels.nbytes + 0.1 * len(self.X) + 300)
         arguments = self.metric, sieve, self.X, queries, plan, collector.with_slots(block_size)
         _search(count_blocks(n, block_size), nanoseconds, *arguments)

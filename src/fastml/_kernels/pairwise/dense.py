@@ -8,7 +8,8 @@ from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.embedding import central_values, centre_rows, embed
 from fastml._kernels.primitives.metrics import UNDERFLOW, Cosine, Euclidean, Metric
 from fastml._kernels.primitives.panels import pack_panels, padded
-from fastml._kernels.primitives.tile import ROWS, SQUARE, WIDTH, Products, tile, transpose_square
+from fastml._kernels.primitives.simd import Vec
+from fastml._kernels.primitives.tile import ALL_LANES, ROWS, SQUARE, WIDTH, Products, tile, transpose_square
 from fastml._runtime.compile import inlined
 from fastml._runtime.launch import claim, count_blocks, join, parallel, shared_block_size
 
@@ -40,6 +41,19 @@ def _row_start(layout: int, i: int, n_columns: int) -> int:
     return i * n_columns - ((i + 1) * (i + 2) // 2 if layout == CONDENSED else 0)
 
 
+@inlined
+def _finish_row(
+    metric: Metric, totals: np.ndarray, r: int, expansion: Expansion | None, i: int, left: int
+) -> tuple[Vec, Vec, Vec]:
+    """Row r of the tile, which is row i of the matrix: its totals, what is left of them beyond doubt, its distances."""
+    values = margins = simd.load(totals, (r, 0), WIDTH)
+    if expansion is None:
+        return values, margins, metric.finish(values)
+    terms = simd.load(expansion.column_terms, left, WIDTH) + expansion.row_terms[np.uintp(i)]
+    values = terms + values * expansion.factor
+    return values, values - terms * expansion.share, metric.finish(simd.minimum(values, expansion.ceiling))
+
+
 @parallel
 def _fill_by_tile(
     team: np.ndarray,
@@ -58,36 +72,42 @@ def _fill_by_tile(
     """Fill `out` from `rows` and `panels`, the prepared X and Y. Totals at or below `least` are recomputed."""
     join(team)
     totals = simd.stack_array(out.dtype, ROWS, WIDTH)
-    n_columns = len(Y)
+    starts, n_columns = simd.stack_array(np.int64, None, ROWS), len(Y)
     run = max(1, PANEL_BYTES_IN_CACHE // (panels.shape[1] * WIDTH * panels.itemsize))
     for block in claim(team):
         top, bottom = block * block_rows, min((block + 1) * block_rows, len(X))
         for first_panel in range(0 if layout == FULL else top // WIDTH, len(panels), run):
             for first in range(top, bottom, ROWS):
+                for r in range(ROWS):
+                    starts[r] = _row_start(layout, first + r, n_columns)
                 start = first_panel if layout == FULL else max(first_panel, first // WIDTH)
                 for p in range(start, min(first_panel + run, len(panels))):
-                    tile(step, rows, None, first, panels[p], totals)
+                    tile(step, rows, None, first, panels[np.uintp(p)], totals)
                     left = p * WIDTH
-                    for r in range(min(ROWS, bottom - first)):
+                    if (
+                        first + ROWS <= bottom
+                        and left + WIDTH <= n_columns
+                        and (layout != CONDENSED or left >= first + ROWS)
+                    ):
+                        sums, lowest = simd.splat(0, out.dtype, WIDTH), simd.splat(np.inf, out.dtype, WIDTH)
+                        for r in range(ROWS):
+                            values, margins, distances = _finish_row(metric, totals, r, expansion, first + r, left)
+                            simd.store(out, starts[r] + left, distances)
+                            sums, lowest = sums + values, simd.minimum(lowest, margins)
+                        if simd.bits((lowest > least) & (sums < np.inf)) == ALL_LANES:
+                            continue
+                    for r in range(min(ROWS, bottom - first)):  # at an edge, or in doubt
                         i = first + r
-                        values = simd.load(totals, (r, 0), WIDTH)
-                        if expansion is None:
-                            trusted = (values > least) & (values < np.inf)
-                        else:
-                            terms = simd.load(expansion.column_terms, left, WIDTH) + expansion.row_terms[i]
-                            values = terms + values * expansion.factor
-                            trusted = (values > terms * expansion.share + least) & (values < np.inf)
-                            values = simd.minimum(values, expansion.ceiling)
-                        values = metric.finish(values)
-                        at = _row_start(layout, i, n_columns) + left
+                        values, margins, distances = _finish_row(metric, totals, r, expansion, i, left)
+                        at = starts[r] + left
                         low, high = (max(0, i + 1 - left) if layout == CONDENSED else 0), min(WIDTH, n_columns - left)
                         if high - low == WIDTH:
-                            simd.store(out, at, values)
+                            simd.store(out, at, distances)
                         else:
-                            simd.store(totals, (r, 0), values)
+                            simd.store(totals, (r, 0), distances)
                             for lane in range(low, high):
                                 out[at + lane] = totals[r, lane]
-                        doubtful = simd.bits(~trusted)
+                        doubtful = simd.bits(~((margins > least) & (values < np.inf)))
                         while doubtful:
                             lane = simd.lowest_bit(doubtful)
                             doubtful &= doubtful - 1

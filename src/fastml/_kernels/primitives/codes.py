@@ -6,13 +6,15 @@ RADIUS keeps every product of two rows within int32.
 """
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.embedding import central_values
-from fastml._kernels.primitives.panels import padded
+from fastml._kernels.primitives.panels import pack_panels, padded
 from fastml._runtime.compile import inlined
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 
@@ -27,6 +29,7 @@ MOST_FEATURES = 2**18  # rounding more of them could take a code out of range
 class Grid(NamedTuple):
     centre: np.ndarray
     scale: float
+    columns: np.ndarray = np.empty(0, np.int32)  # those that `centre` and the codes have; empty for all
 
 
 class Codes(NamedTuple):
@@ -35,26 +38,35 @@ class Codes(NamedTuple):
     errors: np.ndarray  # float32, likewise
 
 
+def centred_sample(X: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    return X[:: len(X) // SAMPLE + 1] - centre
+
+
 def fit_grid(X: np.ndarray) -> Grid | None:
     """A grid on which all but the outliers of X fit, or None if its spread is zero or extreme."""
     if X.shape[1] > MOST_FEATURES:
         return None
     centre = central_values(X)
     with np.errstate(over="ignore"):
-        sample = X[:: len(X) // SAMPLE + 1] - centre
+        sample = centred_sample(X, centre)
         squares = np.sort(np.einsum("ij,ij->i", sample, sample))
     reach = 1.15 * math.sqrt(min(float(squares[-1]), 16 * float(squares[len(squares) * 95 // 100])))
     return Grid(centre, float(X.dtype.type(RADIUS / reach))) if 1e-15 < reach < 1e15 else None
 
 
 @inlined
-def _encode_row(x: np.ndarray, centre: np.ndarray, scale: float, code: np.ndarray) -> tuple[float, int, float]:
-    """Overwrite `code`, int16. Return the scaled row's length, and if that fits, the code's square and error."""
+def _encode_row(x: np.ndarray, grid: Grid, scale: float, halves: np.ndarray) -> tuple[float, int, float]:
+    """Write the code at the start of `halves`, and zeros for some way after it.
+
+    Return the scaled row's squared length, and if that fits, the code's square and its error's.
+    """
     lengths = rests = simd.splat(0, np.float32, LANES)
-    squares = simd.splat(0, np.int32, LANES)
-    for f in range(0, len(x), LANES):
-        whole = f + LANES <= len(x)
-        if whole:
+    squares, centre = simd.splat(0, np.int32, LANES), grid.centre
+    for f in range(0, len(centre), LANES):
+        if len(grid.columns):
+            chosen = simd.gather(x, simd.load_rest(grid.columns, f, LANES)) - simd.load_rest(centre, f, LANES)
+            centred = simd.select(simd.first_lanes(len(centre) - f, LANES), chosen, 0)
+        elif f + LANES <= len(centre):
             centred = simd.load(x, f, LANES) - simd.load(centre, f, LANES)
         else:
             centred = simd.load_rest(x, f, LANES) - simd.load_rest(centre, f, LANES)
@@ -62,41 +74,47 @@ def _encode_row(x: np.ndarray, centre: np.ndarray, scale: float, code: np.ndarra
         rounded = simd.round_even(simd.minimum(simd.maximum(values, -32767), 32767))
         integers, rest = simd.convert(rounded, np.int32), values - rounded
         lengths, rests, squares = lengths + values * values, rests + rest * rest, squares + integers * integers
-        if whole:
-            simd.store(code, f, simd.convert(integers, np.int16))
+        if f + LANES <= len(halves):
+            simd.store(halves, f, simd.convert(integers, np.int16))
         else:
-            simd.store_rest(code, f, simd.convert(integers, np.int16))
-    slack = 0.03 + RADIUS * len(x) * 2.0**-27  # the float32 arithmetic above
-    return math.sqrt(simd.lane_sum(lengths)), simd.lane_sum(squares), math.sqrt(simd.lane_sum(rests)) + slack
-
-
-@inlined
-def encode_block(X: np.ndarray, grid: Grid, start: int, stop: int, halves: np.ndarray, codes: Codes) -> None:
-    """Fill the codes of these rows. `halves` is `codes.words` seen as int16."""
-    for i in range(start, stop):
-        scale = grid.scale
-        for _ in range(2):
-            length, square, error = _encode_row(X[i], grid.centre, scale, halves[i])
-            if length <= RADIUS or length == np.inf:
-                break
-            scale *= RADIUS / length
-        if not length < RADIUS + 1:  # too far out to measure: it passes every filter
-            square, error = int(RADIUS**2), np.inf
-            for f in range(halves.shape[1]):
-                halves[i, f] = 0
-        codes.squares[i], codes.errors[i] = square, error
+            simd.store_rest(halves, f, simd.convert(integers, np.int16))
+    return simd.lane_sum(lengths), simd.lane_sum(squares), simd.lane_sum(rests)
 
 
 @parallel
 def _encode_rows(team: np.ndarray, X: np.ndarray, grid: Grid, halves: np.ndarray, codes: Codes) -> None:
+    """Fill the codes. `halves` is `codes.words` seen as flat int16."""
     join(team)
+    width, slack = 2 * codes.words.shape[1], 0.03 + RADIUS * X.shape[1] * 2.0**-27  # for float32 arithmetic
     for block in claim(team):
-        encode_block(X, grid, block * ROWS_PER_BLOCK, min((block + 1) * ROWS_PER_BLOCK, len(X)), halves, codes)
+        stop = min((block + 1) * ROWS_PER_BLOCK, len(X))
+        for i in range(block * ROWS_PER_BLOCK, stop):
+            scale, pulled_in = grid.scale, False
+            while True:
+                length, square, error = _encode_row(X[np.uintp(i)], grid, scale, halves[i * width : stop * width])
+                if length <= RADIUS**2 or pulled_in:
+                    break
+                scale, pulled_in = scale * RADIUS / math.sqrt(length), True
+            if pulled_in and not (RADIUS - 1) ** 2 < length < (RADIUS + 1) ** 2:  # too far out to measure
+                square, error = int(RADIUS**2), np.inf
+            codes.squares[i], codes.errors[i] = square, math.sqrt(error) + slack
 
 
 def encode(X: np.ndarray, grid: Grid) -> Codes:
     n = len(X)
-    words = np.empty((n, (X.shape[1] + 1) // 2), np.int32)
+    words = np.empty((n, (len(grid.centre) + 1) // 2), np.int32)
     codes = Codes(words, np.zeros(padded(n), np.int32), np.zeros(padded(n), np.float32))
-    _encode_rows(count_blocks(n, ROWS_PER_BLOCK), 0.4 * X.size + 8 * n, X, grid, words.view(np.int16), codes)
+    _encode_rows(
+        count_blocks(n, ROWS_PER_BLOCK), 0.4 * X.size + 8 * n, X, grid, words.reshape(-1).view(np.int16), codes
+    )
     return codes
+
+
+@dataclass
+class CodedRows:
+    grid: Grid
+    codes: Codes
+
+    @cached_property
+    def panels(self) -> np.ndarray:
+        return pack_panels(self.codes.words)

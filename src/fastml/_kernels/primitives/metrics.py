@@ -78,9 +78,7 @@ def unit_scale(largest: float) -> float:
 
 @outlined
 def _rescaled_euclidean(x: np.ndarray, y: np.ndarray) -> float:
-    largest = total = 0.0
-    for f in range(len(x)):
-        largest = max(largest, abs(np.float64(x[f]) - y[f]))
+    largest, total = total_steps(Chebyshev(False), x, y), 0.0
     if largest == 0:
         return 0.0
     scale = unit_scale(largest)
@@ -120,7 +118,8 @@ class Euclidean(NamedTuple):
         total = total_steps(self, x, y)
         if self.squared:
             return total
-        return math.sqrt(total) if LEAST_SAFE_SQUARE < total < np.inf else _rescaled_euclidean(x, y)
+        safe = x.itemsize == y.itemsize == 4 or LEAST_SAFE_SQUARE < total < np.inf  # float32 squares always fit
+        return math.sqrt(total) if safe else _rescaled_euclidean(x, y)
 
     def reach(self, limit: float) -> float:
         return limit if self.squared else limit * limit

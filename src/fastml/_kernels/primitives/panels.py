@@ -14,7 +14,7 @@ PREFETCHED_BYTES = 512
 
 @inlined
 def fill_panel(rows: np.ndarray, ids: np.ndarray | None, first: int, panel: np.ndarray) -> None:
-    """Overwrite `panel`, (n_features, WIDTH), with WIDTH rows, named as for `tile`."""
+    """Overwrite `panel`, (n_features, WIDTH), with WIDTH rows, named as for `tile`; `ids` must have that many."""
     n_features = rows.shape[1]
     if n_features >= SQUARE:
         for lane in range(0, WIDTH, SQUARE):
@@ -22,10 +22,12 @@ def fill_panel(rows: np.ndarray, ids: np.ndarray | None, first: int, panel: np.n
                 feature = min(start, n_features - SQUARE)  # the last square overlaps its neighbour
                 transpose_square(rows, ids, first + lane, feature, panel, feature, lane)
     else:
+        if ids is None:
+            chosen = simd.minimum(simd.lane_numbers(WIDTH) + first, len(rows) - 1)
+        else:
+            chosen = simd.load(ids, first, WIDTH)
         for feature in range(n_features):
-            for lane in range(WIDTH):
-                row = min(first + lane, len(rows) - 1) if ids is None else ids[min(first + lane, len(ids) - 1)]
-                panel[feature, lane] = rows[np.uintp(row), feature]
+            simd.store(panel, (feature, 0), simd.gather(rows[:, feature], chosen))
 
 
 @inlined
@@ -33,8 +35,10 @@ def prefetch_rows(rows: np.ndarray, ids: np.ndarray) -> None:
     """Start to fetch these rows; the processor follows a long one by itself."""
     if rows.shape[1] >= SQUARE:
         for row in ids:
-            for feature in range(0, min(rows.shape[1], PREFETCHED_BYTES // rows.itemsize), CACHE_LINE // rows.itemsize):
+            feature = 0
+            while feature < rows.shape[1] and feature * rows.itemsize < PREFETCHED_BYTES:
                 simd.prefetch(rows, (row, feature))
+                feature += CACHE_LINE >> (2 if rows.itemsize == 4 else 3)
 
 
 @parallel

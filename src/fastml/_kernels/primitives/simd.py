@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, type_callable
@@ -16,6 +17,7 @@ from numba.np.arrayobj import populate_array
 
 from fastml._kernels.primitives import vector_ir as v
 from fastml._kernels.primitives.vector_ir import INT32, INT64, Vector
+from fastml._runtime.compile import inlined
 from fastml._runtime.memory import CACHE_LINE
 
 Vec = Any  # how kernels annotate a vector
@@ -219,7 +221,9 @@ def lane_numbers(_: Any, lanes: Any) -> Any:
 def float_bits(_: Any, vector: Any) -> Any:
     """The bits of float32 lanes as int32, which order positive floats as their values do."""
     bit_type = ir.VectorType(INT32, vector.lanes)
-    return Vector(types.int32, vector.lanes)(vector), lambda context, builder, _, args: builder.bitcast(args[0], bit_type)
+    return Vector(types.int32, vector.lanes)(vector), lambda context, builder, _, args: builder.bitcast(
+        args[0], bit_type
+    )
 
 
 @intrinsic
@@ -269,19 +273,29 @@ def _of_one(name: str) -> Any:
     return operation
 
 
+def _fold(builder: Any, value: Any, combine: Callable[..., Any], lanes: int) -> Any:
+    while (n := value.type.count) > lanes:
+        low, high = (v.shuffle(builder, value, value, range(start, start + n // 2)) for start in (0, n // 2))
+        value = combine(builder, low, high)
+    return value
+
+
 def _across_lanes(combine: Callable[..., Any]) -> Any:
     @intrinsic
     def operation(_: Any, vector: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            value = args[0]
-            while (n := value.type.count) > 1:
-                low, high = (v.shuffle(builder, value, value, range(start, start + n // 2)) for start in (0, n // 2))
-                value = combine(builder, low, high)
-            return builder.extract_element(value, INT32(0))
+            return builder.extract_element(_fold(builder, args[0], combine, 1), INT32(0))
 
         return vector.dtype(vector), emit
 
     return operation
+
+
+@intrinsic
+def register_min(_: Any, vector: Any) -> Any:
+    """The minimum over the registers that a wide vector fills, lane by lane."""
+    lanes = 8 * v.VECTOR_BYTES // vector.dtype.bitwidth
+    return Vector(vector.dtype, lanes)(vector), lambda _, builder, __, args: _fold(builder, args[0], v.lesser, lanes)
 
 
 # These also take scalars. `minimum` and `maximum` return their second argument if either is NaN.
@@ -310,6 +324,15 @@ def lowest_bit(_: Any, word: Any) -> Any:
 @intrinsic
 def count_bits(_: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@inlined
+def append_bits(word: int, offset: int, out: Any, n: int) -> int:
+    """Write the positions of the set bits, plus `offset`, to `out[n:]`; return the new length."""
+    while word:
+        out[np.uintp(n)] = offset + lowest_bit(word)
+        word, n = word & (word - 1), n + 1
+    return n
 
 
 @_with_literals

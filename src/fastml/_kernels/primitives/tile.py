@@ -5,6 +5,9 @@ for each feature is the `step` of the first argument's class, a metric or `Produ
 An int32 feature is two int16 codes (see `codes`), and always takes their product.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +22,7 @@ from fastml._runtime.compile import CPU_FEATURES
 ROWS = 6
 VECTORS = 4 if VECTOR_BYTES == 64 else 2  # with ROWS, this fills the register file
 WIDTH = VECTORS * VECTOR_BYTES // 4
+ALL_LANES = -1 if WIDTH == 64 else 2**WIDTH - 1  # the bits of a full mask
 
 
 class Products(NamedTuple):
@@ -56,8 +60,13 @@ def _emit_step(builder: Any, step: str, total: Any, x: Any, y: Any, fused: bool)
         x = y = builder.fsub(x, y)
     if step in ("product", "square"):
         return v.call_lanewise(builder, "fmuladd", x, y, total) if fused else builder.fadd(total, builder.fmul(x, y))
-    combine = {"absolute": v.add, "largest": v.greater}[step]
-    return combine(builder, total, v.call_lanewise(builder, "fabs", x))
+    size = v.call_lanewise(builder, "fabs", x)
+    if step == "largest":
+        return v.greater(builder, total, size)
+    if fused and "fma" in CPU_FEATURES:  # adding by way of a hidden factor 1 uses the multipliers, idle on AMD
+        one = v.call_lanewise(builder, "arithmetic.fence", total.type([1.0] * total.type.count))
+        return v.call_lanewise(builder, "fmuladd", size, one, total)
+    return builder.fadd(total, size)
 
 
 @intrinsic
@@ -96,14 +105,23 @@ def _row_pointers(context: Any, builder: Any, kinds: Any, args: Any, n: int) -> 
     return pointers
 
 
+@contextmanager
+def _features(builder: Any, count: Any) -> Iterator[Any]:
+    v.call_llvm(builder, "assume", ir.VoidType(), builder.icmp_signed(">", count, INT64(0)))
+    with cgutils.for_range(builder, count) as loop:
+        yield loop.index
+
+
 @intrinsic
-def tile(_: Any, metric: Any, rows: Any, ids: Any, first: Any, panel: Any, out: Any) -> Any:
+def tile(_: Any, metric: Any, rows: Any, ids: Any, first: Any, panel: Any, out: Any, starts: Any = None) -> Any:
     """Set `out[r, point]`, of shape (ROWS, WIDTH), to the total of the steps between row r and the panel's point.
 
     Row r is `rows[ids[first + r]]`, or `rows[first + r]` if `ids` is None; past the end the last one repeats.
     `rows`, `panel` and `out` have one dtype, in which the features are added in order.
+    Each point's total begins at its lane of the vector `starts`, or at zero.
     """
-    lanes = 8 * VECTOR_BYTES // panel.dtype.bitwidth
+    lanes, given = 8 * VECTOR_BYTES // panel.dtype.bitwidth, isinstance(starts, Vector)
+    step = metric.instance_class.step
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         def at(kind: Any, array: Any, row: Any, column: int) -> Any:
@@ -112,23 +130,26 @@ def tile(_: Any, metric: Any, rows: Any, ids: Any, first: Any, panel: Any, out: 
         pointers = _row_pointers(context, builder, signature.args[1:], args[1:4], ROWS)
         points = context.make_array(panel)(context, builder, args[4])
         zero = context.get_value_type(Vector(panel.dtype, lanes))(None)
-        for start in range(0, WIDTH, VECTORS * lanes):  # float64 takes the panel in two halves
-            columns = range(start, start + VECTORS * lanes, lanes)
-            totals = [[cgutils.alloca_once_value(builder, zero) for _ in columns] for _ in pointers]
-            with cgutils.for_range(builder, builder.extract_value(points.shape, 0)) as feature:
-                line = builder.gep(points.data, [builder.mul(feature.index, INT64(WIDTH))])
+        height = ROWS if step in ("product", "square") else ROWS // 2  # the other steps need spare registers
+        for top, left in product(range(0, ROWS, height), range(0, WIDTH, VECTORS * lanes)):  # float64: two halves
+            columns = range(left, left + VECTORS * lanes, lanes)
+            begins = [v.shuffle(builder, args[6], args[6], range(c, c + lanes)) if given else zero for c in columns]
+            totals = {
+                r: [cgutils.alloca_once_value(builder, begin) for begin in begins] for r in range(top, top + height)
+            }
+            with _features(builder, builder.extract_value(points.shape, 0)) as feature:
+                line = builder.gep(points.data, [builder.mul(feature, INT64(WIDTH))])
                 ys = [v.load_lanes(builder, builder.gep(line, [INT64(column)]), lanes) for column in columns]
-                for pointer, row_totals in zip(pointers, totals, strict=True):
-                    x = v.broadcast(builder, builder.load(builder.gep(pointer, [feature.index])), lanes)
+                for r, row_totals in totals.items():
+                    x = v.broadcast(builder, builder.load(builder.gep(pointers[r], [feature])), lanes)
                     for total, y in zip(row_totals, ys, strict=True):
-                        step = _emit_step(builder, metric.instance_class.step, builder.load(total), x, y, fused=True)
-                        builder.store(step, total)
-            for r, row_totals in enumerate(totals):
+                        builder.store(_emit_step(builder, step, builder.load(total), x, y, fused=True), total)
+            for r, row_totals in totals.items():
                 for column, total in zip(columns, row_totals, strict=True):
                     v.store_lanes(builder, at(out, args[5], INT64(r), column), builder.load(total))
 
     matching = rows.dtype == panel.dtype == out.dtype and rows.layout == panel.layout == "C"
-    return (types.none(metric, rows, ids, types.int64, panel, out), emit) if matching else None
+    return (types.none(metric, rows, ids, types.int64, panel, out, starts or types.none), emit) if matching else None
 
 
 SQUARE = 8 if VECTOR_BYTES > 16 else 4
