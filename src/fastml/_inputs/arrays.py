@@ -14,7 +14,7 @@ from fastml._kernels.primitives.transpose import transpose
 from fastml._runtime.memory import require_memory
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-MOST_SPARSE_SIDE = 2**31 - 1
+MOST_SIDE = 2**31 - 2**16  # kernels number rows and columns in int32, with room for padding
 TRANSPOSED_IN_PARALLEL_FROM = 2**16
 
 
@@ -73,15 +73,13 @@ def _check_shape(shape: tuple[int, ...], name: str) -> None:
     if 0 in shape:
         what = "sample(s)" if shape[0] == 0 else "feature(s)"
         raise ValueError(f"{name} is empty: found 0 {what} (shape={shape}) while a minimum of 1 is required.")
+    if max(shape) > MOST_SIDE:
+        raise ValueError(f"{name} may have at most {MOST_SIDE:,} rows and columns; its shape is {shape}.")
 
 
 def as_sparse(X: Any, name: str = "X") -> Rows:
     """A CSR array of floats with sorted, distinct indices. Stored zeros stay."""
     _check_shape(X.shape, name)
-    if max(X.shape) > MOST_SPARSE_SIDE:
-        raise ValueError(
-            f"Sparse {name} may have at most {MOST_SPARSE_SIDE:,} rows and columns; its shape is {X.shape}."
-        )
     X = csr_array(X)
     dtype = _float_dtype(as_numbers(X.data, name))
     indices, starts = (kernel_ready(part, part.dtype) for part in (X.indices, X.indptr))
@@ -118,7 +116,7 @@ def require_finite(X: Rows, name: str, source: Any = None) -> float:
 def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Rows:
     """X as a non-empty float32 or float64 matrix that kernels can read: an ndarray or a CSR array."""
     matrix = X
-    if not (type(X) is np.ndarray and X.ndim == 2 and X.dtype in (FLOAT64, FLOAT32) and X.flags.carray and X.size):
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.dtype in (FLOAT64, FLOAT32) and X.flags.carray and 0 < X.size <= MOST_SIDE):
         if issparse(X):
             matrix = as_sparse(X, name)
         else:

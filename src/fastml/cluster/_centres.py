@@ -17,7 +17,7 @@ from fastml._kernels.pairwise.matrices import Rows, distance_matrix
 from fastml._kernels.primitives.metrics import Euclidean
 from fastml._runtime.memory import require_memory
 
-MOST_ROWS = 2**31 - 2**16
+MOST_CLUSTERS = 2**24  # the assignment counts centres in float32 lanes
 
 
 class Problem(NamedTuple):
@@ -37,8 +37,8 @@ def as_problem(source: Any, sample_weight: Any, n_clusters: Any) -> Problem:
     n, n_features = X.shape
     if n < k:
         raise ValueError(f"n_samples={n} should be >= n_clusters={k}.")
-    if n > MOST_ROWS:
-        raise ValueError(f"X may have at most {MOST_ROWS:,} rows. Pass it in parts to MiniBatchKMeans.partial_fit.")
+    if k > MOST_CLUSTERS:
+        raise ValueError(f"n_clusters may be at most {MOST_CLUSTERS:,}, got {k}.")
     require_memory(40 * (k + 16) * n_features, f"Holding {k} dense centres", "Use fewer clusters or columns.")
     return Problem(X, as_points(scaled(X, exponent), as_weights(sample_weight, n)), exponent)
 

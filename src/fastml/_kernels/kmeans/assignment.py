@@ -24,7 +24,6 @@ from fastml._runtime.memory import scratch
 MOST_BLOCK_ROWS = 16384
 BLOCK_STEPS = 2e9
 GAPS_FROM_CENTRES, GAPS_UP_TO_CENTRES, ROWS_FOR_EACH_GAP = 12, 4096, 12
-ROUNDS_WITHOUT_GAPS = 8  # after a round in which they spared little
 SURVIVORS, TILE_PAIRS, EXACT_PAIRS = range(3)
 
 
@@ -106,7 +105,7 @@ def _assign(
                 n_rivals = find_rivals(bounds, labels, lanes, space.masks[thread], rivals)
                 tallies[TILE_PAIRS] += n_rivals * len(lanes)
             best = second = simd.splat(scorer.worst, totals.dtype, WIDTH)
-            nearest = simd.splat(0, np.int32, WIDTH)
+            nearest = simd.splat(0, totals.dtype, WIDTH)  # lanes as wide as the scores' are faster to select
             for top in range(0, n_rivals, ROWS):
                 tile(Euclidean(False), scorer.centres, rivals[:n_rivals], top, panel, totals[top:])
                 for at in range(top, min(top + ROWS, n_rivals)):
@@ -114,8 +113,9 @@ def _assign(
                     scores = scorer.centre_scores(simd.load(totals, (at, 0), WIDTH), centre)
                     nearest = simd.select(scores < best, centre, nearest)
                     second, best = simd.minimum(second, simd.maximum(scores, best)), simd.minimum(scores, best)
-            cutoff, upper, lower = scorer.settle(best, second, nearest, simd.load(ids, first, WIDTH))
-            simd.store(winners, 0, nearest)
+            guesses = simd.convert(nearest, np.int32)
+            cutoff, upper, lower = scorer.settle(best, second, guesses, simd.load(ids, first, WIDTH))
+            simd.store(winners, 0, guesses)
             simd.store(found, (0, 0), upper)
             simd.store(found, (1, 0), lower)
             doubtful = simd.bits((second <= cutoff) & simd.first_lanes(len(lanes), WIDTH))
@@ -170,7 +170,7 @@ class Assigner:
         self._blind = Bounds(upper, lower, upper[:0], np.empty((0, 0), np.float32), upper[:0])
         with_gaps = keeps_bounds and GAPS_FROM_CENTRES <= k <= min(GAPS_UP_TO_CENTRES, n / ROWS_FOR_EACH_GAP)
         self._gaps = np.empty((k * with_gaps, padded(k)), np.float32), np.empty(padded(k), np.float32)
-        self._survivors, self._rounds_to_gaps, self._full_rounds = n, 0, 0
+        self._survivors, self._full_rounds, self._rounds_to_gaps, self._pause = n, 0, 0, 0
         self._use(coded)
 
     def _use(self, coded: CodedRows | None) -> None:
@@ -204,8 +204,10 @@ class Assigner:
 
         self._survivors, tile_pairs, exact_pairs = self._space.tallies.sum(axis=0).tolist()[:3]
         self._full_rounds = self._full_rounds + 1 if self._survivors > 0.7 * n else 0
-        wasted = pruning and tile_pairs > 0.8 * k * self._survivors and self._survivors > n / 4
-        self._rounds_to_gaps = ROUNDS_WITHOUT_GAPS if wasted else self._rounds_to_gaps - 1
+        self._rounds_to_gaps -= 1
+        if pruning:  # while the gaps spare little, try them ever more rarely
+            wasted = tile_pairs > 0.8 * k * self._survivors and self._survivors > n / 4
+            self._rounds_to_gaps, self._pause = (self._pause, 2 * self._pause + 2) if wasted else (0, 0)
         if coded is not None and exact_pairs > n * (0.5 + k / 16):  # the rows lie closer than the codes can tell
             self._use(None)
         return self._labels[:n]

@@ -15,6 +15,7 @@ from fastml._kernels.primitives.tile import WIDTH
 from fastml._runtime.compile import kernel_protocol
 
 CODES_FROM_ROWS, CODES_FROM_FEATURES = 1024, 8
+HEADROOM = 2  # for queries that lie farther out than the points
 QUIET_SHARE, UNSEEN_MARGIN = 1e-3, 20
 _INT32_MAX = 2**31 - 1
 
@@ -110,6 +111,6 @@ def code_points(metric: Metric, X: np.ndarray) -> CodedPoints | None:
     rows = embed(metric, X)
     if (grid := fit_grid(rows)) is None:
         return None
-    grid, unseen = _without_quiet_columns(grid, rows)
+    grid, unseen = _without_quiet_columns(grid._replace(scale=grid.scale / HEADROOM), rows)
     codes = encode(rows, grid)
     return CodedPoints(grid, pack_panels(codes.words), codes.squares >> 1, float(codes.errors.max()), unseen)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._kernels.neighbors.sieves import CodedPoints, FloatSieve, code_points
+from fastml._kernels.neighbors.single_search import scattering_stride, search_one
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.collectors import AnyCollector
 from fastml._kernels.primitives.embedding import embed
@@ -218,7 +219,12 @@ class TileIndex:
         yield lambda rows: FloatSieve(rows, self._panels, -1.0, relative_error(rows), UNDERFLOW[rows.itemsize]), 2**62
 
     def search(self, queries: np.ndarray, collector: AnyCollector) -> None:
-        rows, todo = embed(self.metric, queries), np.arange(len(queries))
+        rows = embed(self.metric, queries)
+        if len(rows) == 1:
+            for make_sieve, patience in self._sieves():
+                if search_one(self.metric, make_sieve(rows), self.X, queries[0], patience, collector):
+                    return
+        todo = np.arange(len(queries))
         n_guessed = 0 if isinstance(self.metric, Minkowski) else collector.n_needed  # its scores say too little
         for make_sieve, patience in self._sieves():
             sieve = make_sieve(rows if len(todo) == len(rows) else rows[todo])
@@ -239,9 +245,7 @@ class TileIndex:
         block_size = shared_block_size(n, most, ROWS)
         run = max(1, min(RUN_BYTES // panels.strides[0], len(panels) // 32))
         n_runs = count_blocks(len(panels), run)
-        stride = int(n_runs * 0.618)
-        while math.gcd(stride, n_runs) != 1:
-            stride += 1
+        stride = scattering_stride(n_runs)
         scores = scratch((block_size, room), panels.dtype)
         plan = Plan(
             todo, np.full(n, patience), n_guessed, block_size, run, stride, scores, np.empty(scores.shape, np.int32)

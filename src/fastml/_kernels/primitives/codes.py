@@ -102,10 +102,10 @@ def _encode_rows(team: np.ndarray, X: np.ndarray, grid: Grid, halves: np.ndarray
 
 def encode(X: np.ndarray, grid: Grid) -> Codes:
     n = len(X)
-    words = np.empty((n, (len(grid.centre) + 1) // 2), np.int32)
-    codes = Codes(words, np.zeros(padded(n), np.int32), np.zeros(padded(n), np.float32))
+    words, length = np.empty((n, (len(grid.centre) + 1) // 2), np.int32), padded(n)
+    codes = Codes(words, np.zeros(length, np.int32), np.zeros(length, np.float32))
     _encode_rows(
-        count_blocks(n, ROWS_PER_BLOCK), 0.4 * X.size + 8 * n, X, grid, words.reshape(-1).view(np.int16), codes
+        count_blocks(n, ROWS_PER_BLOCK), 0.4 * X.size + 8 * n, X, grid, words.ravel().view(np.int16), codes
     )
     return codes
 

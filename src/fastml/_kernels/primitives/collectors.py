@@ -10,11 +10,11 @@ import numpy as np
 
 from fastml._kernels.primitives.sorting import comes_after, sort_pairs
 from fastml._runtime.compile import kernel_protocol, outlined
-from fastml._runtime.memory import scratch
+from fastml._runtime.threads import thread_count
 
 NO_ID = np.iinfo(np.int64).max
 NO_SELF = -(2**62)  # a `self_offset` under which no point is the query itself
-_COUNT, _SORTED, _SIDE, _LAST_ID, _STATE_SIZE = 0, 1, 2, 3, 8  # a slot's state fills a cache line
+_COUNT, _SORTED, _SIDE, _LAST_ID, _STATE_SIZE = 0, 1, 2, 3, 16  # so that two slots share no cache line
 _SPARE = 64
 
 
@@ -70,10 +70,8 @@ class Nearest(NamedTuple):
         return self.ids.shape[1] + (self.self_offset != NO_SELF)
 
     def with_slots(self, per_thread: int) -> "Nearest":
-        room = 2 * self.ids.shape[1] + _SPARE
-        distances = scratch((per_thread, 2, room), np.float64).reshape(-1, 2, room)
-        states = scratch((per_thread * _STATE_SIZE,), np.int64).reshape(-1, _STATE_SIZE)
-        return Nearest(*self[:3], distances, np.empty(distances.shape, np.int64), states)
+        shape = (n := per_thread * thread_count()), 2, 2 * self.ids.shape[1] + _SPARE
+        return Nearest(*self[:3], np.empty(shape), np.empty(shape, np.int64), np.empty((n, _STATE_SIZE), np.int64))
 
     def open(self, slot: int, query: int) -> None:
         state = self.states[np.uintp(slot)]
@@ -123,7 +121,7 @@ class Within(NamedTuple):
     n_needed = 0
 
     def with_slots(self, per_thread: int) -> "Within":
-        return self._replace(states=scratch((per_thread * _STATE_SIZE,), np.int64).reshape(-1, _STATE_SIZE))
+        return self._replace(states=np.empty((per_thread * thread_count(), _STATE_SIZE), np.int64))
 
     def open(self, slot: int, query: int) -> None:
         self.states[slot, _COUNT] = 0

@@ -112,46 +112,52 @@ def _features(builder: Any, count: Any) -> Iterator[Any]:
         yield loop.index
 
 
-@intrinsic
-def tile(_: Any, metric: Any, rows: Any, ids: Any, first: Any, panel: Any, out: Any, starts: Any = None) -> Any:
-    """Set `out[r, point]`, of shape (ROWS, WIDTH), to the total of the steps between row r and the panel's point.
+def _make_tile(n_rows: int) -> Any:
+    """Build `tile(metric, rows, ids, first, panel, out, starts=None)`.
 
+    It sets `out[r, point]`, for r below `n_rows`, to the total of the steps between row r and the panel's point.
     Row r is `rows[ids[first + r]]`, or `rows[first + r]` if `ids` is None; past the end the last one repeats.
     `rows`, `panel` and `out` have one dtype, in which the features are added in order.
     Each point's total begins at its lane of the vector `starts`, or at zero.
     """
-    lanes, given = 8 * VECTOR_BYTES // panel.dtype.bitwidth, isinstance(starts, Vector)
-    step = metric.instance_class.step
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def at(kind: Any, array: Any, row: Any, column: int) -> Any:
-            return v.array_pointer(context, builder, kind, array, [row, INT64(column)], lanes)
+    @intrinsic
+    def tile(_: Any, metric: Any, rows: Any, ids: Any, first: Any, panel: Any, out: Any, starts: Any = None) -> Any:
+        lanes, given = 8 * VECTOR_BYTES // panel.dtype.bitwidth, isinstance(starts, Vector)
+        step = metric.instance_class.step
 
-        pointers = _row_pointers(context, builder, signature.args[1:], args[1:4], ROWS)
-        points = context.make_array(panel)(context, builder, args[4])
-        zero = context.get_value_type(Vector(panel.dtype, lanes))(None)
-        height = ROWS if step in ("product", "square") else ROWS // 2  # the other steps need spare registers
-        for top, left in product(range(0, ROWS, height), range(0, WIDTH, VECTORS * lanes)):  # float64: two halves
-            columns = range(left, left + VECTORS * lanes, lanes)
-            begins = [v.shuffle(builder, args[6], args[6], range(c, c + lanes)) if given else zero for c in columns]
-            totals = {
-                r: [cgutils.alloca_once_value(builder, begin) for begin in begins] for r in range(top, top + height)
-            }
-            with _features(builder, builder.extract_value(points.shape, 0)) as feature:
-                line = builder.gep(points.data, [builder.mul(feature, INT64(WIDTH))])
-                ys = [v.load_lanes(builder, builder.gep(line, [INT64(column)]), lanes) for column in columns]
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            def at(kind: Any, array: Any, row: Any, column: int) -> Any:
+                return v.array_pointer(context, builder, kind, array, [row, INT64(column)], lanes)
+
+            pointers = _row_pointers(context, builder, signature.args[1:], args[1:4], n_rows)
+            points = context.make_array(panel)(context, builder, args[4])
+            zero = context.get_value_type(Vector(panel.dtype, lanes))(None)
+            height = n_rows if step in ("product", "square") else min(n_rows, ROWS // 2)  # the other steps need spare registers
+            for top, left in product(range(0, n_rows, height), range(0, WIDTH, VECTORS * lanes)):  # float64: two halves
+                columns = range(left, left + VECTORS * lanes, lanes)
+                begins = [v.shuffle(builder, args[6], args[6], range(c, c + lanes)) if given else zero for c in columns]
+                totals = {
+                    r: [cgutils.alloca_once_value(builder, begin) for begin in begins] for r in range(top, top + height)
+                }
+                with _features(builder, builder.extract_value(points.shape, 0)) as feature:
+                    line = builder.gep(points.data, [builder.mul(feature, INT64(WIDTH))])
+                    ys = [v.load_lanes(builder, builder.gep(line, [INT64(column)]), lanes) for column in columns]
+                    for r, row_totals in totals.items():
+                        x = v.broadcast(builder, builder.load(builder.gep(pointers[r], [feature])), lanes)
+                        for total, y in zip(row_totals, ys, strict=True):
+                            builder.store(_emit_step(builder, step, builder.load(total), x, y, fused=True), total)
                 for r, row_totals in totals.items():
-                    x = v.broadcast(builder, builder.load(builder.gep(pointers[r], [feature])), lanes)
-                    for total, y in zip(row_totals, ys, strict=True):
-                        builder.store(_emit_step(builder, step, builder.load(total), x, y, fused=True), total)
-            for r, row_totals in totals.items():
-                for column, total in zip(columns, row_totals, strict=True):
-                    v.store_lanes(builder, at(out, args[5], INT64(r), column), builder.load(total))
+                    for column, total in zip(columns, row_totals, strict=True):
+                        v.store_lanes(builder, at(out, args[5], INT64(r), column), builder.load(total))
 
-    matching = rows.dtype == panel.dtype == out.dtype and rows.layout == panel.layout == "C"
-    return (types.none(metric, rows, ids, types.int64, panel, out, starts or types.none), emit) if matching else None
+        matching = rows.dtype == panel.dtype == out.dtype and rows.layout == panel.layout == "C"
+        return (types.none(metric, rows, ids, types.int64, panel, out, starts or types.none), emit) if matching else None
+
+    return tile
 
 
+tile, single_row_tile = _make_tile(ROWS), _make_tile(1)
 SQUARE = 8 if VECTOR_BYTES > 16 else 4
 
 
