@@ -116,7 +116,13 @@ def require_finite(X: Rows, name: str, source: Any = None) -> float:
 def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Rows:
     """X as a non-empty float32 or float64 matrix that kernels can read: an ndarray or a CSR array."""
     matrix = X
-    if not (type(X) is np.ndarray and X.ndim == 2 and X.dtype in (FLOAT64, FLOAT32) and X.flags.carray and 0 < X.size <= MOST_SIDE):
+    if not (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.dtype in (FLOAT64, FLOAT32)
+        and X.flags.carray
+        and 0 < X.size <= MOST_SIDE
+    ):
         if issparse(X):
             matrix = as_sparse(X, name)
         else:

@@ -202,7 +202,7 @@ class Assigner:
         arguments = scorer, X, centres, bounds, self._space, self._block_size, whole_from, self._labels
         _assign(count_blocks(n, self._block_size), nanoseconds, *arguments)
 
-        self._survivors, tile_pairs, exact_pairs = self._space.tallies.sum(axis=0).tolist()[:3]
+        self._survivors, tile_pairs, exact_pairs = [*map(sum, self._space.tallies.T.tolist())][:3]
         self._full_rounds = self._full_rounds + 1 if self._survivors > 0.7 * n else 0
         self._rounds_to_gaps -= 1
         if pruning:  # while the gaps spare little, try them ever more rarely

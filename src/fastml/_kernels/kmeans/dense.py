@@ -11,9 +11,7 @@ from fastml._kernels.primitives.codes import CodedRows, encode, fit_grid
 from fastml._kernels.primitives.metrics import Euclidean
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 
-CODES_FROM_ROWS, WIDE_ROW_BYTES = 2048, 96
-CODES_FROM_BYTE_STEPS = 2e7
-ONE_PASS_CODES_FROM_CENTRE_BYTES = 256  # k times the item size
+CODES_FROM_ROWS = 2048
 EXACT_UP_TO_STEPS = 60_000
 ROWS_PER_BLOCK = 512
 
@@ -38,9 +36,14 @@ def _coded(X: np.ndarray) -> CodedRows | None:
     return None if grid is None else CodedRows(grid, encode(X, grid))
 
 
-def _codes_pay(X: np.ndarray, k: int) -> bool:
-    """Whether they speed up the assignment; they speed up the seeding at any width."""
-    return X.shape[1] * X.itemsize >= WIDE_ROW_BYTES and X.nbytes * k >= CODES_FROM_BYTE_STEPS
+def _codes_pay(X: np.ndarray, k: int, passes: int) -> bool:
+    """Whether codes speed up so many passes of the assignment; they speed up the seeding at any width.
+
+    The sums are in cycles for 16 rows: what the tile and the memory save, against the bounds and the encoding.
+    """
+    n, n_features = X.shape
+    saving = n_features * (k + 10) * (0.4 if X.itemsize == 4 else 1.4)
+    return n_features >= 6 and saving > 120 + (800 + 16 * n_features) / passes + 4e6 / n
 
 
 def nearest_centres(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -50,7 +53,7 @@ def nearest_centres(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
         labels = np.empty(n, np.int32)
         label_exactly(X, centres, labels)
         return labels
-    coded = _coded(X) if _codes_pay(X, k) and k * X.itemsize >= ONE_PASS_CODES_FROM_CENTRE_BYTES else None
+    coded = _coded(X) if _codes_pay(X, k, passes=1) else None
     return Assigner(X, k, coded, keeps_bounds=False).assign(centres)
 
 
@@ -60,7 +63,7 @@ class DenseRun:
     def __init__(self, points: "DensePoints", centres: np.ndarray) -> None:
         self._X = points.X
         self._sums = RunningSums(points.X, points.weights, centres)
-        coded = points.coded if _codes_pay(points.X, len(centres)) else None
+        coded = points.coded if _codes_pay(points.X, len(centres), passes=20) else None
         self.assign = Assigner(points.X, len(centres), coded, keeps_bounds=True).assign
         self.update, self.summary = self._sums.update, self._sums.summary
 

@@ -109,7 +109,7 @@ def lloyd(points: Points, start: np.ndarray, max_iter: int, tol: float, label: s
         tol *= run.cost_about_point(summary.overall_mean(start.shape[1])) / (summary.weights.sum() * start.shape[1])
     settled = False
     for iteration in steps(max_iter, label):  # noqa: B007
-        if not summary.weights.all():
+        if np.count_nonzero(summary.weights) < len(centres):
             empty = np.flatnonzero(summary.weights == 0)
             settled &= not run.update(_fill_empty_clusters(points, labels, run.own_distances(centres, labels), empty))
         if settled:

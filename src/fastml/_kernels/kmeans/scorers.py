@@ -45,7 +45,7 @@ class FloatScorer(NamedTuple):
 
 
 def float_scorer(X: np.ndarray, centres: np.ndarray) -> FloatScorer:
-    return FloatScorer(X, centres, np.empty((0, 0, 0), X.dtype), np.inf, relative_error(X), UNDERFLOW[X.itemsize])
+    return FloatScorer(X, centres, X[:0, :, None], np.inf, relative_error(X), UNDERFLOW[X.itemsize])
 
 
 class CodeScorer(NamedTuple):

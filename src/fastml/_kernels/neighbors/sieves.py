@@ -112,5 +112,7 @@ def code_points(metric: Metric, X: np.ndarray) -> CodedPoints | None:
     if (grid := fit_grid(rows)) is None:
         return None
     grid, unseen = _without_quiet_columns(grid._replace(scale=grid.scale / HEADROOM), rows)
-    codes = encode(rows, grid)
-    return CodedPoints(grid, pack_panels(codes.words), codes.squares >> 1, float(codes.errors.max()), unseen)
+    codes = encode(rows, grid, to_pack=True)
+    return CodedPoints(
+        grid, pack_panels(codes.words, in_place=True), codes.squares >> 1, float(codes.errors.max()), unseen
+    )

@@ -30,7 +30,14 @@ def _score_points(team: np.ndarray, metric: Metric, sieve: Any, scores: np.ndarr
 
 @kernel
 def _measure_passing(
-    metric: Metric, sieve: Any, X: np.ndarray, x: np.ndarray, scores: np.ndarray, stride: int, patience: int, collector: AnyCollector
+    metric: Metric,
+    sieve: Any,
+    X: np.ndarray,
+    x: np.ndarray,
+    scores: np.ndarray,
+    stride: int,
+    patience: int,
+    collector: AnyCollector,
 ) -> bool:
     """Fill the collector, unless there are more false alarms than `patience`; return whether it is filled."""
     collector.open(0, 0)
@@ -57,9 +64,13 @@ def _measure_passing(
     return True
 
 
-def search_one(metric: Metric, sieve: Any, X: np.ndarray, x: np.ndarray, patience: int, collector: AnyCollector) -> bool:
+def search_one(
+    metric: Metric, sieve: Any, X: np.ndarray, x: np.ndarray, patience: int, collector: AnyCollector
+) -> bool:
     """Search for the sieve's only row, x. Return whether the sieve was good enough to fill the collector."""
     panels = sieve.panels
     scores = np.empty((len(panels), WIDTH), panels.dtype)
     _score_points(len(panels), 0.03 * panels.nbytes, metric, sieve, scores)
-    return _measure_passing(metric, sieve, X, x, scores, scattering_stride(len(panels)), patience, collector.with_slots(1))
+    return _measure_passing(
+        metric, sieve, X, x, scores, scattering_stride(len(panels)), patience, collector.with_slots(1)
+    )

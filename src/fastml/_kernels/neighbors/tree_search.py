@@ -13,7 +13,7 @@ from fastml._runtime.launch import claim, count_blocks, join, parallel, shared_b
 
 LEAF_SIZE = 64
 LEAF_LANES = 16
-QUERY_GROUP = 128
+QUERY_GROUP = 32
 ORDERED_FROM = 512  # so many queries pay for being put in an order that keeps the tree in cache
 _LARGEST = np.finfo(np.float64).max
 

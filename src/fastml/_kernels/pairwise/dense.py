@@ -9,7 +9,16 @@ from fastml._kernels.primitives.embedding import central_values, centre_rows, em
 from fastml._kernels.primitives.metrics import UNDERFLOW, Cosine, Euclidean, Metric
 from fastml._kernels.primitives.panels import pack_panels, padded
 from fastml._kernels.primitives.simd import Vec
-from fastml._kernels.primitives.tile import ALL_LANES, ROWS, SQUARE, WIDTH, Products, tile, transpose_square
+from fastml._kernels.primitives.tile import (
+    ALL_LANES,
+    FREE_SUBTRACTION,
+    ROWS,
+    SQUARE,
+    WIDTH,
+    Products,
+    tile,
+    transpose_square,
+)
 from fastml._runtime.compile import inlined
 from fastml._runtime.launch import claim, count_blocks, join, parallel, shared_block_size
 
@@ -19,7 +28,8 @@ FULL, UPPER, CONDENSED = range(3)
 PANEL_BYTES_IN_CACHE = 192 * 1024
 BLOCK_STEPS = 2e9  # the most work in one block, so that Ctrl-C is seen soon
 MIRROR_ROWS = 64
-PRODUCT_FORM_FEATURES, PRODUCT_FORM_ROWS = 48, 128  # from here on, one operation less a step pays for centring
+# From here on, one operation less in a step pays for centring.
+PRODUCT_FORM_FEATURES, PRODUCT_FORM_ROWS = 48, 1200 if FREE_SUBTRACTION else 128
 MIRROR_ROW_BYTES = 256  # from here on, copying an entry is cheaper than computing it
 # An expansion below this share of its positive terms has lost too many digits to cancellation.
 TRUSTED_SHARE = {4: 2.0**-2, 8: 2.0**-9}

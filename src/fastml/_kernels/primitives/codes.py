@@ -17,6 +17,7 @@ from fastml._kernels.primitives.embedding import central_values
 from fastml._kernels.primitives.panels import pack_panels, padded
 from fastml._runtime.compile import inlined
 from fastml._runtime.launch import claim, count_blocks, join, parallel
+from fastml._runtime.memory import aligned_empty
 
 RADIUS = 32_000.0
 PULLED_IN_SQUARE = int((0.98 * RADIUS) ** 2)  # a longer code may have been pulled in, and gives no upper bound
@@ -100,13 +101,13 @@ def _encode_rows(team: np.ndarray, X: np.ndarray, grid: Grid, halves: np.ndarray
             codes.squares[i], codes.errors[i] = square, math.sqrt(error) + slack
 
 
-def encode(X: np.ndarray, grid: Grid) -> Codes:
-    n = len(X)
-    words, length = np.empty((n, (len(grid.centre) + 1) // 2), np.int32), padded(n)
+def encode(X: np.ndarray, grid: Grid, to_pack: bool = False) -> Codes:
+    """With `to_pack`, the words are fit to become panels in place."""
+    n, length, n_words = len(X), padded(len(X)), (len(grid.centre) + 1) // 2
+    words = aligned_empty((length, n_words), np.int32) if to_pack else np.empty((n, n_words), np.int32)
+    words[n:] = 0
     codes = Codes(words, np.zeros(length, np.int32), np.zeros(length, np.float32))
-    _encode_rows(
-        count_blocks(n, ROWS_PER_BLOCK), 0.4 * X.size + 8 * n, X, grid, words.ravel().view(np.int16), codes
-    )
+    _encode_rows(count_blocks(n, ROWS_PER_BLOCK), 0.4 * X.size + 8 * n, X, grid, words.ravel().view(np.int16), codes)
     return codes
 
 

@@ -6,9 +6,8 @@ from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.tile import SQUARE, WIDTH, transpose_square
 from fastml._runtime.compile import inlined
 from fastml._runtime.launch import claim, count_blocks, join, parallel
-from fastml._runtime.memory import CACHE_LINE, aligned_empty
+from fastml._runtime.memory import CACHE_LINE, aligned_empty, scratch
 
-PANELS_PER_BLOCK = 8
 PREFETCHED_BYTES = 512
 
 
@@ -42,17 +41,25 @@ def prefetch_rows(rows: np.ndarray, ids: np.ndarray) -> None:
 
 
 @parallel
-def _fill_panels(team: np.ndarray, rows: np.ndarray, panels: np.ndarray) -> None:
-    join(team)
-    for block in claim(team):
-        for p in range(block * PANELS_PER_BLOCK, min((block + 1) * PANELS_PER_BLOCK, len(panels))):
-            fill_panel(rows, None, p * WIDTH, panels[p])
+def _fill_panels(team: np.ndarray, rows: np.ndarray, spare: np.ndarray, panels: np.ndarray) -> None:
+    """With room in `spare`, each panel is made there first, and so may take the place of its rows."""
+    thread = join(team)
+    for p in claim(team):
+        fill_panel(rows, None, p * WIDTH, spare[thread] if len(spare) else panels[p])
+        for feature in range(rows.shape[1] if len(spare) else 0):
+            simd.store(panels, (p, feature, 0), simd.load(spare, (thread, feature, 0), WIDTH))
 
 
-def pack_panels(rows: np.ndarray) -> np.ndarray:
-    """All the rows as panels, (n_panels, n_features, WIDTH). The last row fills the last panel."""
-    panels = aligned_empty((count_blocks(len(rows), WIDTH), rows.shape[1], WIDTH), rows.dtype)
-    _fill_panels(count_blocks(len(panels), PANELS_PER_BLOCK), 0.1 * rows.nbytes, rows, panels)
+def pack_panels(rows: np.ndarray, in_place: bool = False) -> np.ndarray:
+    """All the rows as panels, (n_panels, n_features, WIDTH). The last row fills the last panel.
+
+    `in_place` spoils the rows, which must be whole panels.
+    """
+    shape = count_blocks(len(rows), WIDTH), rows.shape[1], WIDTH
+    panels = rows.reshape(shape) if in_place else aligned_empty(shape, rows.dtype)
+    _fill_panels(
+        len(panels), 0.1 * rows.nbytes, rows, scratch(shape[1:], rows.dtype) if in_place else panels[:0], panels
+    )
     return panels
 
 

@@ -17,11 +17,13 @@ from numba.extending import intrinsic
 
 from fastml._kernels.primitives import vector_ir as v
 from fastml._kernels.primitives.vector_ir import INT32, INT64, VECTOR_BYTES, Vector
-from fastml._runtime.compile import CPU_FEATURES
+from fastml._runtime.compile import CPU_FEATURES, CPU_NAME
 
 ROWS = 6
 VECTORS = 4 if VECTOR_BYTES == 64 else 2  # with ROWS, this fills the register file
 WIDTH = VECTORS * VECTOR_BYTES // 4
+# AMD's adders work beside its multipliers, so there a squared difference costs little more than a product.
+FREE_SUBTRACTION = CPU_NAME.startswith("znver")
 ALL_LANES = -1 if WIDTH == 64 else 2**WIDTH - 1  # the bits of a full mask
 
 
@@ -133,7 +135,9 @@ def _make_tile(n_rows: int) -> Any:
             pointers = _row_pointers(context, builder, signature.args[1:], args[1:4], n_rows)
             points = context.make_array(panel)(context, builder, args[4])
             zero = context.get_value_type(Vector(panel.dtype, lanes))(None)
-            height = n_rows if step in ("product", "square") else min(n_rows, ROWS // 2)  # the other steps need spare registers
+            height = (
+                n_rows if step in ("product", "square") else min(n_rows, ROWS // 2)
+            )  # the other steps need spare registers
             for top, left in product(range(0, n_rows, height), range(0, WIDTH, VECTORS * lanes)):  # float64: two halves
                 columns = range(left, left + VECTORS * lanes, lanes)
                 begins = [v.shuffle(builder, args[6], args[6], range(c, c + lanes)) if given else zero for c in columns]
@@ -152,7 +156,9 @@ def _make_tile(n_rows: int) -> Any:
                         v.store_lanes(builder, at(out, args[5], INT64(r), column), builder.load(total))
 
         matching = rows.dtype == panel.dtype == out.dtype and rows.layout == panel.layout == "C"
-        return (types.none(metric, rows, ids, types.int64, panel, out, starts or types.none), emit) if matching else None
+        return (
+            (types.none(metric, rows, ids, types.int64, panel, out, starts or types.none), emit) if matching else None
+        )
 
     return tile
 
