@@ -29,3 +29,10 @@ def data_folder():
     if not os.environ.get("FASTML_DATA"):
         pytest.skip("set FASTML_DATA to the folder of data sets")
     return Path(os.environ["FASTML_DATA"])
+
+
+@pytest.fixture
+def eager_fast_paths(monkeypatch):
+    """Take, at a test's size, the paths that pay only on large input or on some CPUs."""
+    monkeypatch.setattr("fastml._kernels.pairwise.dense.PRODUCT_FORM_ROWS", 32)
+    monkeypatch.setattr("fastml._kernels.kmeans.dense._codes_pay", lambda X, k, passes: X.shape[1] >= 12)

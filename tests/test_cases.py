@@ -13,6 +13,7 @@ from fastml import metrics
 from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 
+pytestmark = pytest.mark.usefixtures("eager_fast_paths")
 each_algorithm = pytest.mark.parametrize("algorithm", ["auto", "brute", "kd_tree", "ball_tree"])
 each_storage = pytest.mark.parametrize("store", [np.asarray, sp.csr_array], ids=["dense", "csr"])
 

@@ -27,6 +27,7 @@ import fastml
 from fastml import reference
 from fastml.cluster import KMeans, kmeans_plusplus
 
+pytestmark = pytest.mark.usefixtures("eager_fast_paths")
 # Exact ties between centres that are means are settled by rounding, so integers get tests of their own.
 REAL_KINDS = [kind for kind in KINDS if kind != "integers"]
 each_storage = pytest.mark.parametrize("store", [np.asarray, sp.csr_array], ids=["dense", "csr"])
@@ -114,6 +115,14 @@ def test_a_tie_that_arises_later_also_goes_to_the_lowest_centre():
     model = fit(np.repeat([[0.0], [2], [6]], 2000, axis=0), [[0], [3]], max_iter=1)
     assert_array_equal(model.cluster_centers_.ravel(), [0, 4])
     assert_array_equal(model.labels_, np.repeat([0, 0, 1], 2000))
+
+
+@each_storage
+def test_an_empty_cluster_takes_a_row_with_all_its_copies(store):
+    X, weights, init = np.array([[0.0], [1], [7], [20]]), [1, 2, 1, 3], [[0.0], [100], [200]]
+    weighted = KMeans(3, init=init, max_iter=1).fit(store(X), sample_weight=weights)
+    repeated = KMeans(3, init=init, max_iter=1).fit(store(np.repeat(X, weights, axis=0)))
+    assert weighted.cluster_centers_.tolist() == repeated.cluster_centers_.tolist() == [[2 / 3], [20], [7]]
 
 
 def draw_centers(X, n_clusters, random_state):

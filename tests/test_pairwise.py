@@ -29,6 +29,8 @@ import fastml
 from fastml import metrics, reference
 from fastml.metrics import pairwise, pairwise_distances, pairwise_distances_argmin_min, pdist
 
+pytestmark = pytest.mark.usefixtures("eager_fast_paths")
+
 
 def check(X, Y, metric="euclidean", **params):
     expected = reference.pairwise_distances(X, Y, metric, **params)

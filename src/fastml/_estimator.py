@@ -36,7 +36,7 @@ class Estimator(BaseEstimator):
     def _set_fitted(self, X: Rows, names: np.ndarray | None, **attributes: Any) -> None:
         for earlier in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, earlier)
-        vars(self).update(attributes, n_features_in_=X.shape[1])
+        self.__dict__.update(attributes, n_features_in_=X.shape[1])
         if names is not None:
             self.feature_names_in_ = names
 
@@ -65,4 +65,4 @@ class Estimator(BaseEstimator):
         state = dict(state)
         if (stored := state.pop(_FORMAT_KEY)) > FORMAT:
             raise ValueError(f"This model is stored in format {stored}; this fastml reads up to {FORMAT}. Upgrade it.")
-        vars(self).update(state)
+        self.__dict__.update(state)

@@ -94,14 +94,17 @@ def as_sparse(X: Any, name: str = "X") -> Rows:
     return X
 
 
+def stored_values(X: Rows) -> np.ndarray:
+    return X.ravel() if type(X) is np.ndarray else X.data
+
+
 def require_finite(X: Rows, name: str, source: Any = None) -> float:
     """The largest size in X. `source`, what X was made from, gives the column's name if a value is not finite."""
-    dense = type(X) is np.ndarray
-    values = X.ravel() if dense else X.data
+    values = stored_values(X)
     if not math.isnan(largest := largest_size(values)):
         return largest
     at = int(np.argmin(np.isfinite(values)))
-    if dense:
+    if type(X) is np.ndarray:
         row, column = divmod(at, X.size // len(X))
     else:
         row, column = X.indptr.searchsorted(at, side="right") - 1, int(X.indices[at])

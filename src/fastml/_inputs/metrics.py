@@ -6,15 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from fastml._inputs.arrays import as_matrix
+from fastml._inputs.arrays import as_matrix, stored_values
 from fastml._inputs.parameters import check_choice, check_size
 from fastml._kernels.pairwise.matrices import AnyMetric, Rows
 from fastml._kernels.primitives.metrics import Chebyshev, Cosine, Euclidean, Hamming, Haversine, Manhattan, Minkowski
 
 ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev", "p": "minkowski"}
-NAMES = ("euclidean", "sqeuclidean", "manhattan", "cosine", "correlation", "chebyshev", "minkowski", "hamming")
-NAMES += ("haversine", "precomputed", *ALIASES)  # type: ignore[assignment]
 SPARSE_NAMES = ("euclidean", "sqeuclidean", "manhattan", "cosine")
+NAMES = (*SPARSE_NAMES, "correlation", "chebyshev", "minkowski", "hamming", "haversine", "precomputed", *ALIASES)
+WITHOUT_OPTIONS: dict[str, Any] = {
+    "manhattan": Manhattan,
+    "chebyshev": Chebyshev,
+    "hamming": Hamming,
+    "haversine": Haversine,
+}
 NAMED_ORDERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
@@ -48,13 +53,11 @@ def as_metric(metric: Any, options: dict[str, Any], X: Rows) -> AnyMetric | None
             return Cosine(centred=name == "correlation", rounding=2.0 ** (-23 if X.dtype.itemsize == 4 else -46))
         case "minkowski":
             return Minkowski(p, stretch=n_features ** max(0, 0.5 - 1 / p) * (1 + 1e-12))
-        case "hamming":
-            return Hamming(n_features)
         case "haversine" if n_features != 2:
             raise ValueError(
                 f"The haversine metric needs 2 columns (latitude, longitude, in radians), got {n_features}."
             )
-    return {"manhattan": Manhattan, "chebyshev": Chebyshev, "haversine": Haversine}[name]()
+    return WITHOUT_OPTIONS[name](n_features)
 
 
 def check_distances(X: Rows, n_points: int) -> None:
@@ -64,7 +67,7 @@ def check_distances(X: Rows, n_points: int) -> None:
             f"With metric='precomputed', X needs a column for each of the {n_points} points (so it is square "
             f"for the points themselves); its shape is {X.shape}."
         )
-    if (X if type(X) is np.ndarray else X.data).min(initial=0) < 0:
+    if stored_values(X).min(initial=0) < 0:
         raise ValueError("Negative values in data passed as X: precomputed distances cannot be negative.")
 
 

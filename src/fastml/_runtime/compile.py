@@ -65,6 +65,6 @@ def kernel_protocol(protocol: Declared) -> Declared:
     with no branch left at run time, and can still be cached. A method hides every field of the same name.
     """
     for name, declaration in vars(protocol).items():
-        if not name.startswith("_"):
+        if callable(declaration) and not name.startswith("_"):
             _dispatch_on_class(declaration)
     return protocol

@@ -136,7 +136,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """The Euclidean distance from each row to each centre."""
         rows, centres = self._rows_and_centres(X)
         if type(rows) is np.ndarray:
-            return distance_matrix(Euclidean(), rows, centres)
+            return distance_matrix(Euclidean(squared=False), rows, centres)
         require_memory(12 * rows.shape[0] * len(centres), "The distances to the centres", "Pass X in parts.")
         return measure(rows, centres, to_all=True)[1].astype(rows.dtype, copy=False)
 

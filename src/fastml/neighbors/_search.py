@@ -64,7 +64,8 @@ class NeighborSearch(MultiOutputMixin, Estimator):
 
     def _queries(self, X: Any) -> Rows | None:
         if X is None:
-            return self._require_fitted()
+            self._require_fitted()
+            return None
         queries = self._new_rows(X)
         points = self._searcher.X
         if self._searcher.metric is None:
@@ -131,7 +132,7 @@ class NeighborSearch(MultiOutputMixin, Estimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if (X := vars(self).pop("_points", None)) is not None:
+        if (X := self.__dict__.pop("_points", None)) is not None:
             shape = self.n_samples_fit_, self.n_features_in_
             X = as_matrix(csr_array(tuple(X), shape=shape) if isinstance(X, list) else X, finite=False)
             metric = as_metric(self.effective_metric_, self.effective_metric_params_, X)

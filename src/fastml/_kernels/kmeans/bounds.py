@@ -61,9 +61,9 @@ def sort_by_label(ids: np.ndarray, labels: np.ndarray, places: np.ndarray, out: 
     for centre in range(len(places)):
         places[centre], total = total, total + places[centre]
     for row in ids:
-        centre = np.uint32(labels[np.uint32(row)])
-        out[np.uint32(places[centre])] = row
-        places[centre] += 1
+        own = np.uint32(labels[np.uint32(row)])
+        out[np.uint32(places[own])] = row
+        places[own] += 1
 
 
 @inlined

@@ -85,8 +85,9 @@ class CodedPoints(NamedTuple):
 
     def sieve(self, rows: np.ndarray) -> CodeSieve:
         centre, scale, columns = self.grid
-        words, *measures = encode(rows, Grid(centre, -scale, columns))
-        return CodeSieve(words, self.panels, -1.0 * _INT32_MAX, *measures, self.half_squares, scale, *self[3:])
+        words, squares, errors = encode(rows, Grid(centre, -scale, columns))
+        shut = -1.0 * _INT32_MAX
+        return CodeSieve(words, self.panels, shut, squares, errors, self.half_squares, scale, self.error, self.unseen)
 
 
 def _without_quiet_columns(grid: Grid, rows: np.ndarray) -> tuple[Grid, float]:

@@ -46,9 +46,29 @@ class Plan(NamedTuple):
 
 
 @inlined
-def _passing(totals: np.ndarray, r: int, threshold: float) -> simd.Vec:
-    """A mask that is not empty if a total of row r passes."""
-    return simd.register_min(simd.load(totals, (r, 0), WIDTH)) <= threshold
+def _rows_with_a_pass(totals: np.ndarray, thresholds: np.ndarray) -> int:
+    """A bit for each row of the tile that has a total within its threshold. Nearly always there is none."""
+    passing = simd.register_min(simd.load(totals, (0, 0), WIDTH)) <= thresholds[0]
+    for r in range(1, ROWS):
+        passing |= simd.register_min(simd.load(totals, (r, 0), WIDTH)) <= thresholds[r]
+    hits = 0
+    if simd.bits(passing):
+        for r in range(ROWS):
+            hits |= (simd.bits(simd.register_min(simd.load(totals, (r, 0), WIDTH)) <= thresholds[r]) != 0) << r
+    return hits
+
+
+@inlined
+def _note_candidates(
+    totals: np.ndarray, threshold: float, left: int, n_points: int, scores: np.ndarray, points: np.ndarray, n: int
+) -> int:
+    """Append the points of one row of the tile that pass; return the new number of candidates."""
+    passed = simd.bits((simd.load(totals, 0, WIDTH) <= threshold) & simd.first_lanes(n_points - left, WIDTH))
+    while passed:
+        lane = simd.lowest_bit(passed)
+        scores[np.uintp(n)], points[np.uintp(n)] = totals[np.uintp(lane)], left + lane
+        passed, n = passed & (passed - 1), n + 1
+    return n
 
 
 @inlined
@@ -91,13 +111,19 @@ def _thin_out(sieve: Any, row: int, scores: np.ndarray, points: np.ndarray, n: i
 
 @outlined
 def _measure(
-    metric: Metric, X: np.ndarray, x: np.ndarray, query: int, points: np.ndarray, collector: AnyCollector, slot: int
+    metric: Metric,
+    X: np.ndarray,
+    queries: np.ndarray,
+    query: int,
+    points: np.ndarray,
+    collector: AnyCollector,
+    slot: int,
 ) -> int:
     """Offer these points to the collector, and return how many it did not want."""
     unwanted = 0
     for at in range(len(points)):
         prefetch_rows(X, points[at + 2 : at + 3])
-        distance = metric.distance(x, X[points[at]])
+        distance = metric.distance(queries[query], X[points[at]])
         if collector.wants(slot, distance, points[at]):
             collector.take(slot, query, distance, points[at])
         else:
@@ -139,49 +165,23 @@ def _search(
             full = min(2 * rank + 8, room) if rank else LANES
             first_panel = visit * plan.stride % n_runs * plan.run
             for first in range(0, len(todo), ROWS):
+                row_thresholds = thresholds[first:]
                 for p in range(first_panel, min(first_panel + plan.run, len(sieve.panels))):
-                    left = p * WIDTH
-                    tile(
-                        metric,
-                        sieve.rows,
-                        None,
-                        top + first,
-                        sieve.panels[np.uintp(p)],
-                        totals,
-                        sieve.start_scores(left),
-                    )
-                    passing = _passing(totals, 0, thresholds[np.uintp(first)])
-                    for r in range(1, ROWS):
-                        passing |= _passing(totals, r, thresholds[np.uintp(first + r)])
-                    if not simd.bits(passing):
-                        continue
-                    hits = 0
-                    for r in range(ROWS):
-                        hits |= (simd.bits(_passing(totals, r, thresholds[np.uintp(first + r)])) != 0) << r
+                    panel, left = sieve.panels[np.uintp(p)], p * WIDTH
+                    tile(metric, sieve.rows, None, top + first, panel, totals, sieve.start_scores(left))
+                    hits = _rows_with_a_pass(totals, row_thresholds)
                     while hits:
-                        r = np.uintp(simd.lowest_bit(hits))
-                        hits &= hits - 1
-                        at = np.uintp(first) + r
-                        some, n = simd.load(totals, (r, 0), WIDTH), counts[at]
-                        passed = simd.bits((some <= thresholds[at]) & simd.first_lanes(len(X) - left, WIDTH))
-                        while passed:
-                            lane = simd.lowest_bit(passed)
-                            passed &= passed - 1
-                            scores[at, np.uintp(n)], points[at, np.uintp(n)] = totals[r, np.uintp(lane)], left + lane
-                            n += 1
-                        if n >= full:
-                            row, slot, query = top + np.intp(at), first_slot + np.intp(at), todo[at]
-                            if rank:
-                                n, thresholds[at] = _thin_out(
-                                    sieve, row, scores[at], points[at], n, rank, thresholds[at]
-                                )
-                            if not rank or n >= room:
-                                patience[at] -= _measure(
-                                    metric, X, queries[query], query, points[at][:n], collector, slot
-                                )
-                                n, proven = 0, sieve.threshold(row, metric.reach(collector.limit(slot)))
-                                thresholds[at] = min(thresholds[at], proven) if patience[at] >= 0 else sieve.shut
-                                n_open -= patience[at] < 0
+                        r, hits = simd.lowest_bit(hits), hits & (hits - 1)
+                        at, row, slot = first + r, top + first + r, first_slot + first + r
+                        marks, ids, threshold = scores[at], points[at], thresholds[at]
+                        n = _note_candidates(totals[r], threshold, left, len(X), marks, ids, counts[at])
+                        if rank and n >= full:
+                            n, thresholds[at] = _thin_out(sieve, row, marks, ids, n, rank, threshold)
+                        if n >= (room if rank else full):
+                            patience[at] -= _measure(metric, X, queries, todo[at], ids[:n], collector, slot)
+                            n, proven = 0, sieve.threshold(row, metric.reach(collector.limit(slot)))
+                            thresholds[at] = min(thresholds[at], proven) if patience[at] >= 0 else sieve.shut
+                            n_open -= patience[at] < 0
                         counts[at] = n
             if n_open == 0:
                 break
@@ -192,7 +192,7 @@ def _search(
                 continue
             if n > plan.n_guessed > 0:
                 n, thresholds[at] = _thin_out(sieve, row, scores[at], points[at], n, plan.n_guessed, thresholds[at])
-            _measure(metric, X, queries[query], query, points[at][:n], collector, slot)
+            _measure(metric, X, queries, query, points[at][:n], collector, slot)
             collector.close(slot, query)
             if thresholds[at] < scores.dtype.type(sieve.threshold(row, metric.reach(collector.limit(slot)))):
                 patience[at] = UNPROVEN

@@ -79,7 +79,7 @@ def _descend(
             continue
         node, lane = np.uintp(path[np.uintp(depth)]), np.uintp(simd.lowest_bit(simd.bits(totals == nearest)))
         simd.store(unvisited, (depth, 0), simd.select(simd.only_lane(lane, FAN), np.inf, totals))
-        start, stop = np.int64(tree.links[node, 0, lane]), np.int64(tree.links[node, 1, lane])
+        start, stop = tree.links[node, 0, lane], tree.links[node, 1, lane]
         # Among ties, only a lower id can win. Without this, duplicates would make the search quadratic.
         if nearest * (1 + 1e-13) + 2 * LEAST_SAFE_SQUARE >= reach or collector.limit(slot) == 0:
             exact = metric.is_direct() and least < nearest < _LARGEST

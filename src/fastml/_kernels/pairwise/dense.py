@@ -160,7 +160,7 @@ def _mostly_trusted(X: np.ndarray, Y: np.ndarray, centre: np.ndarray) -> bool:
     x, y = X[picks * 2654435761 % len(X)], Y[picks * 40503 % len(Y)]
     with np.errstate(all="ignore"):
         apart, x_out, y_out = (np.einsum("ij,ij->i", rows, rows) for rows in (x - y, x - centre, y - centre))
-        return np.count_nonzero(apart > (x_out + y_out) * TRUSTED_SHARE[X.itemsize]) >= 26
+        return int(np.count_nonzero(apart > (x_out + y_out) * TRUSTED_SHARE[X.itemsize])) >= 26
 
 
 def _launch_tiles(

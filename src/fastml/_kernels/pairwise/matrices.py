@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from fastml._kernels.pairwise import dense, sparse
-from fastml._kernels.primitives.csr import Sparse
 from fastml._kernels.primitives.metrics import Metric
 from fastml._runtime.memory import require_memory
 
-Rows = np.ndarray | Sparse
+Rows = Any  # an ndarray, or a CSR array as `csr.Sparse` describes it
 AnyMetric = Metric | Callable[[Any, Any], float]
 CHUNK_ENTRIES = 2**22
 

@@ -118,7 +118,9 @@ class Within(NamedTuple):
     ids: np.ndarray = np.empty(0, np.int64)
     states: np.ndarray = np.empty(0)
 
-    n_needed = 0
+    @property
+    def n_needed(self) -> int:
+        return 0
 
     def with_slots(self, per_thread: int) -> "Within":
         return self._replace(states=np.empty((per_thread * thread_count(), _STATE_SIZE), np.int64))

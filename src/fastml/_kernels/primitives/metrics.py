@@ -1,13 +1,13 @@
 """The metrics, each a named tuple whose methods kernels call."""
 
 import math
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.simd import Vec
-from fastml._kernels.primitives.tile import accumulate, takes_largest
+from fastml._kernels.primitives.tile import Products, accumulate, takes_largest
 from fastml._runtime.compile import inlined, kernel_protocol, outlined
 
 IN_ORDER_FEATURES = 16  # up to here the features are added in order, as the kd-tree's lanes add them
@@ -19,23 +19,41 @@ Form = tuple[float, float, float]
 
 
 @kernel_protocol
-class Metric(Protocol):
-    """Its class also names a `step`: what the tile and the kd-tree add up over the features of embedded rows."""
+class Metric:
+    """A metric that is a total of steps. Each is also a named tuple of its parameters, of which Numba needs one."""
+
+    step = "square"  # what the tile and the kd-tree add up over the features of embedded rows
 
     def distance(self, x: np.ndarray, y: np.ndarray) -> float:
         """The exact distance: float64 arithmetic, safe from overflow and underflow. Every search ranks by this."""
+        return self.finish(total_steps(self, x, y))
 
     def reach(self, limit: float) -> float:
         """The largest exact total of steps that a pair within `limit` can have."""
+        return limit
 
     def is_direct(self) -> bool:
         """Whether `finish(total)` is the distance itself, for finite totals above `least_total`."""
+        return True
 
     def finish(self, total: Any) -> Any:
         """The distance for a total of steps, or for a vector of them."""
+        return total
 
     def least_total(self, tiny: float) -> float:
         """`tiny`, the size below which a sum of squares may have underflowed, if that matters here; else -1."""
+        return -1.0
+
+
+class _Filtered(Metric):
+    """A metric for which the total of steps only filters."""
+
+    def is_direct(self) -> bool:
+        return False
+
+
+class _Width(NamedTuple):
+    n_features: int
 
 
 @inlined
@@ -50,7 +68,7 @@ def last_doubles(row: np.ndarray, start: int) -> Vec:
 
 
 @inlined
-def total_steps(metric: Metric, x: np.ndarray, y: np.ndarray) -> float:
+def total_steps(metric: Metric | Products, x: np.ndarray, y: np.ndarray) -> float:
     """The metric's steps over two rows, in float64."""
     n = len(x)
     if n <= IN_ORDER_FEATURES:
@@ -78,7 +96,7 @@ def unit_scale(largest: float) -> float:
 
 @outlined
 def _rescaled_euclidean(x: np.ndarray, y: np.ndarray) -> float:
-    largest, total = total_steps(Chebyshev(False), x, y), 0.0
+    largest, total = total_steps(Chebyshev(len(x)), x, y), 0.0
     if largest == 0:
         return 0.0
     scale = unit_scale(largest)
@@ -88,32 +106,7 @@ def _rescaled_euclidean(x: np.ndarray, y: np.ndarray) -> float:
     return math.sqrt(total) / scale
 
 
-def _yes(self: Metric) -> bool:
-    return True
-
-
-def _no(self: Metric) -> bool:
-    return False
-
-
-def _unchanged(self: Metric, value: Any) -> Any:
-    return value
-
-
-def _any_total(self: Metric, tiny: float) -> float:
-    return -1.0
-
-
-def _total(self: Metric, x: np.ndarray, y: np.ndarray) -> float:
-    return total_steps(self, x, y)
-
-
-class Euclidean(NamedTuple):
-    squared: bool = False
-
-    step = "square"
-    is_direct = _yes
-
+class Euclidean(Metric, NamedTuple("Euclidean", [("squared", bool)])):
     def distance(self, x: np.ndarray, y: np.ndarray) -> float:
         total = total_steps(self, x, y)
         if self.squared:
@@ -131,28 +124,16 @@ class Euclidean(NamedTuple):
         return tiny
 
 
-class Manhattan(NamedTuple):
-    filler: bool = False  # Numba cannot call a method on an empty tuple
-
+class Manhattan(Metric, _Width):
     step = "absolute"
-    distance, reach, is_direct, finish, least_total = _total, _unchanged, _yes, _unchanged, _any_total
 
 
-class Chebyshev(NamedTuple):
-    filler: bool = False
-
+class Chebyshev(Metric, _Width):
     step = "largest"
-    distance, reach, is_direct, finish, least_total = _total, _unchanged, _yes, _unchanged, _any_total
 
 
-class Hamming(NamedTuple):
-    n_features: int
-
+class Hamming(Metric, _Width):
     step = "unequal"
-    is_direct, least_total = _yes, _any_total
-
-    def distance(self, x: np.ndarray, y: np.ndarray) -> float:
-        return total_steps(self, x, y) / self.n_features
 
     def reach(self, limit: float) -> float:
         return limit * self.n_features
@@ -161,17 +142,11 @@ class Hamming(NamedTuple):
         return total / self.n_features
 
 
-class Minkowski(NamedTuple):
+class Minkowski(_Filtered, NamedTuple("Minkowski", [("p", float), ("stretch", float)])):
     """Any order but 1, 2 and infinity. Searches filter by the Euclidean distance, at most `stretch` times this."""
 
-    p: float
-    stretch: float
-
-    step = "square"
-    is_direct, finish, least_total = _no, _unchanged, _any_total
-
     def distance(self, x: np.ndarray, y: np.ndarray) -> float:
-        largest = total_steps(Chebyshev(False), x, y)
+        largest = total_steps(Chebyshev(len(x)), x, y)
         if not 0 < largest < np.inf:
             return largest
         if self.p <= 16 and self.p == int(self.p):  # exact on small integers, so their ties stay ties
@@ -238,14 +213,11 @@ def _products(x: np.ndarray, x_form: Form, y: np.ndarray, y_form: Form) -> tuple
     return simd.lane_sum(xy), simd.lane_sum(xx), simd.lane_sum(yy)
 
 
-class Cosine(NamedTuple):
-    """Cosine distance or, on centred rows, correlation distance. A row without direction is at 1 from all."""
+class Cosine(_Filtered, NamedTuple("Cosine", [("centred", bool), ("rounding", float)])):
+    """Cosine distance or, on centred rows, correlation distance. A row without direction is at 1 from all.
 
-    centred: bool
-    rounding: float  # how far rounding may move an embedded row
-
-    step = "square"
-    is_direct, least_total = _no, _any_total
+    `rounding` is how far rounding may move an embedded row.
+    """
 
     def distance(self, x: np.ndarray, y: np.ndarray) -> float:
         x_form = y_form = (1.0, 0.0, 0.0)
@@ -272,13 +244,8 @@ class Cosine(NamedTuple):
         return total * 0.5
 
 
-class Haversine(NamedTuple):
+class Haversine(_Filtered, _Width):
     """The angle between two (latitude, longitude) pairs in radians. Searches filter by the chord."""
-
-    filler: bool = False
-
-    step = "square"
-    is_direct, finish, least_total = _no, _unchanged, _any_total
 
     def distance(self, x: np.ndarray, y: np.ndarray) -> float:
         x_latitude, y_latitude = np.float64(x[0]), np.float64(y[0])

@@ -27,7 +27,7 @@ FREE_SUBTRACTION = CPU_NAME.startswith("znver")
 ALL_LANES = -1 if WIDTH == 64 else 2**WIDTH - 1  # the bits of a full mask
 
 
-class Products(NamedTuple):
+class Products(NamedTuple("Products", [])):
     """In place of a metric: the tile adds up plain products."""
 
     step = "product"
@@ -76,7 +76,7 @@ def accumulate(_: Any, metric: Any, total: Any, x: Any, y: Any) -> Any:
     """One step of the metric on scalars, or on vectors, of one type; never fused, so alike on every CPU."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _emit_step(builder, metric.instance_class.step, *args[1:], fused=False)
+        return _emit_step(builder, metric.instance_class.step, args[1], args[2], args[3], fused=False)
 
     return total(metric, total, total, total), emit
 

@@ -1,0 +1,65 @@
+"""`test_primitives.py` at each vector width, and with bounds checks."""
+
+import platform
+from pathlib import Path
+
+import pytest
+from processes import run_python
+
+from fastml._runtime.compile import CPU_FEATURES
+
+SSE2 = "sse,sse2"
+AVX2 = SSE2 + ",sse4.2,avx,avx2,fma,bmi,bmi2,popcnt"
+AVX512 = AVX2 + ",avx512f,avx512bw,avx512dq,avx512vl"
+TARGETS = {
+    "sse2": (128, SSE2),
+    "avx2": (256, AVX2),
+    "avx512": (512, AVX512),
+    "avx512-vnni": (512, AVX512 + ",avx512vnni"),
+    "avx-vnni": (256, AVX2 + ",avxvnni"),
+}
+each_x86_target = pytest.mark.parametrize(("bits", "features"), TARGETS.values(), ids=TARGETS)
+RUN_TESTS = "import pytest, sys; sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider', sys.argv[1]]))"
+
+
+def run_primitive_tests(prelude="", **environment):
+    output = run_python(prelude + RUN_TESTS, Path(__file__).with_name("test_primitives.py"), **environment)
+    return output.splitlines()[-1]
+
+
+def target(features):
+    return {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": ",".join(f"+{name}" for name in features.split(","))}
+
+
+@each_x86_target
+def test_a_target_that_this_cpu_runs(bits, features, tmp_path):
+    if not CPU_FEATURES.issuperset(features.split(",")):
+        pytest.skip("this CPU cannot run it")
+    assert "1 skipped" in run_primitive_tests(EXPECTED_VECTOR_BITS=bits, FASTML_CACHE_DIR=tmp_path, **target(features))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="compiles for x86")
+@each_x86_target
+def test_the_tile_compiles_to_the_targets_instructions(bits, features, tmp_path):
+    """Nothing is run, so this holds on any x86 CPU."""
+    script = """
+        import numba, numpy as np
+        from fastml._kernels.primitives.tile import Products, tile
+        def multiply(rows, panel, out):
+            tile(Products(), rows, None, 0, panel, out)
+        for dtype in (numba.int32, numba.float32):
+            compiled = numba.njit((dtype[:, ::1],) * 3)(multiply)
+            print(compiled.inspect_asm(compiled.signatures[0]))
+    """
+    assembly = run_python(script, FASTML_CACHE_DIR=tmp_path, **target(features)).splitlines()
+    register = {128: "%xmm", 256: "%ymm", 512: "%zmm"}[bits]
+    for instruction in ("vpdpwssds" if "vnni" in features else "pmaddwd", "fmadd" if "fma" in features else "mulps"):
+        assert sum(instruction in line and register in line for line in assembly) >= (24 if bits == 512 else 12)
+
+
+def test_the_widest_tile_in_portable_code_with_bounds_checks(tmp_path):
+    """LLVM splits 512-bit vectors over whatever registers there are. ARM takes the same portable code."""
+    prelude = "import fastml._runtime.compile as target; target.CPU_FEATURES = {'avx512bw'}\n"
+    summary = run_primitive_tests(prelude, EXPECTED_VECTOR_BITS=512, NUMBA_BOUNDSCHECK=1, FASTML_CACHE_DIR=tmp_path)
+    assert "passed" in summary
+    assert "skipped" not in summary

@@ -1,0 +1,178 @@
+"""The vector primitives, and one pass through each fast path. `test_cpu_targets.py` runs this for other targets."""
+
+import os
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from strategies import each_dtype
+
+from fastml import reference
+from fastml._kernels.primitives import simd
+from fastml._kernels.primitives.codes import PULLED_IN_SQUARE, encode, fit_grid
+from fastml._kernels.primitives.extent import largest_size
+from fastml._kernels.primitives.metrics import Chebyshev, Euclidean, Hamming, Manhattan
+from fastml._kernels.primitives.panels import pack_panels
+from fastml._kernels.primitives.sorting import sort_pairs
+from fastml._kernels.primitives.tile import ROWS, WIDTH, Products, single_row_tile, tile
+from fastml._kernels.primitives.transpose import transpose
+from fastml._kernels.primitives.vector_ir import VECTOR_BYTES
+from fastml._runtime.compile import kernel
+from fastml.cluster import KMeans, kmeans_plusplus
+from fastml.metrics import pairwise_distances, pdist
+from fastml.neighbors import NearestNeighbors
+
+pytestmark = pytest.mark.usefixtures("eager_fast_paths")
+
+STEPS = [
+    (Products(), lambda x, y: (x * y).sum(-1)),
+    (Euclidean(False), lambda x, y: ((x - y) ** 2).sum(-1)),
+    (Manhattan(0), lambda x, y: abs(x - y).sum(-1)),
+    (Chebyshev(0), lambda x, y: abs(x - y).max(-1)),
+    (Hamming(0), lambda x, y: (x != y).sum(-1)),
+]
+
+
+@kernel
+def run_tile(metric, rows, ids, first, panel, out):
+    tile(metric, rows, ids, first, panel, out)
+    single_row_tile(metric, rows, ids, first, panel, out[ROWS:], simd.splat(0, out.dtype, WIDTH))
+
+
+@kernel
+def lane_operations(x, table, out):
+    some, rest = simd.load(x, 1, 8), simd.load_rest(x, len(x) - 3, 8)
+    simd.store(out, (0, 0), simd.select(some > 0, simd.sqrt(some), 1 - some * 2))
+    simd.store(out, (1, 0), simd.maximum(simd.absolute(rest), 0.5))
+    simd.store(out, (2, 0), simd.gather(table, simd.lane_numbers(8) * 2))
+    simd.store_rest(out[3], 5, simd.round_even(some / 2))
+    mask = simd.bits((some < 0) & simd.first_lanes(6, 8) | simd.only_lane(7, 8))
+    return (
+        mask,
+        simd.lowest_bit(mask),
+        simd.count_bits(mask),
+        simd.lane_sum(some),
+        simd.lane_min(some),
+        simd.lane_max(some),
+    )
+
+
+@kernel
+def load_at(x, start):
+    return simd.lane_sum(simd.load(x, start, 8))
+
+
+@kernel
+def run_sort(keys, tags, out_keys, out_tags):
+    sort_pairs(keys, tags, out_keys, out_tags)
+
+
+@pytest.mark.skipif("EXPECTED_VECTOR_BITS" not in os.environ, reason="only where a target is set")
+def test_the_width_follows_the_target():
+    assert int(os.environ["EXPECTED_VECTOR_BITS"]) == 8 * VECTOR_BYTES
+
+
+@pytest.mark.skipif("NUMBA_BOUNDSCHECK" not in os.environ, reason="only with bounds checks")
+def test_bounds_checks_see_every_lane():
+    assert load_at(np.ones(9), 1) == 8
+    with pytest.raises(IndexError):
+        load_at(np.ones(9), 2)
+
+
+@each_dtype
+def test_lane_operations(dtype):
+    x, out = np.array([7, 4, -1, 9, -3, 25, 1, -5, 16, -2], dtype), np.zeros((4, 8), dtype)
+    assert lane_operations(x, np.arange(16, dtype=dtype), out) == (0b10001010, 1, 3, 46, -5, 25)
+    expected = [[2, 3, 3, 7, 5, 1, 11, 4], [5, 16, 2, *[0.5] * 5], range(0, 16, 2), [0, 0, 0, 0, 0, 2, 0, 4]]
+    assert_array_equal(out, expected)
+
+
+@each_dtype
+@pytest.mark.parametrize(("metric", "total"), STEPS, ids=[metric.step for metric, _ in STEPS])
+def test_the_tile_on_integers_is_exact(metric, total, dtype, rng):
+    for n_features in (1, 2, 7, 8, 9, 50):
+        rows, points = (rng.integers(-4, 5, (n, n_features)).astype(dtype) for n in (9, WIDTH + 3))
+        ids, out = np.array([8, 2, 5, 0], np.int32), np.empty((ROWS + 1, WIDTH), dtype)
+        for p, panel in enumerate(pack_panels(points)):
+            run_tile(metric, rows, ids, 1, panel, out)
+            lanes = points[np.minimum(np.arange(WIDTH) + p * WIDTH, len(points) - 1)]
+            assert_array_equal(out, total(rows[[2, 5, 0, 0, 0, 0, 2], None], lanes))
+
+
+@each_dtype
+@pytest.mark.parametrize("n_features", [1, 2, 15, 16, 17, 301])
+def test_codes_keep_their_error_bounds_and_multiply_exactly(n_features, dtype, rng):
+    X = rng.normal(size=(1001, n_features)).astype(dtype) + 50
+    X[1:4] *= [[1.3], [-1e6], [1e25]]
+    grid = fit_grid(X)
+    codes = encode(X, grid)
+    values, errors = codes.words.view(np.int16).astype(np.int64), codes.errors[:ROWS, None] + codes.errors[:WIDTH]
+    apart = np.linalg.norm(values[:ROWS, None] - values[:WIDTH], axis=-1)
+    true = grid.scale * reference.pairwise_distances(X[:ROWS], X[:WIDTH])
+    inside = np.maximum.outer(codes.squares[:ROWS], codes.squares[:WIDTH]) < PULLED_IN_SQUARE
+    assert (apart - errors <= true).all()
+    assert (true <= apart + errors)[inside].all()
+    assert inside.any()
+    assert codes.errors[4:].max() <= 0.5 * n_features**0.5 + 0.2
+    measured, out = (
+        np.flatnonzero(np.isfinite(codes.errors[:1001])).astype(np.int32),
+        np.empty((ROWS + 1, WIDTH), np.int32),
+    )
+    run_tile(Products(), codes.words, measured, 0, pack_panels(codes.words[measured])[0], out)
+    assert_array_equal(out[:ROWS], values[measured[:ROWS]] @ values[measured[:WIDTH]].T)
+    assert_array_equal(codes.squares[measured], (values[measured] ** 2).sum(axis=1))
+
+
+@each_dtype
+@pytest.mark.parametrize("shape", [(1, 1), (3, 5000), (5000, 7), (8, 8), (37, 1031), (1031, 41)])
+def test_transpose(shape, dtype, rng):
+    source = rng.normal(size=shape).astype(dtype)
+    assert_array_equal(transpose(source, np.empty(shape[::-1], dtype)), source.T)
+
+
+@each_dtype
+@pytest.mark.parametrize("n", [1, 15, 16, 17, 300_001])
+def test_largest_size_sees_every_position(n, dtype):
+    for at in {0, n // 2, n - 1}:
+        for value, expected in [(-3, 3), (np.nan, np.nan), (-np.inf, np.nan)]:
+            values = np.ones(n, dtype)
+            values[at] = value
+            assert_array_equal(largest_size(values), expected)
+
+
+@pytest.mark.parametrize("n", [0, 1, 2, 17, 256, 257, 512, 1500])
+def test_sort_pairs(n, rng):
+    for keys in (rng.random(n), rng.integers(4, size=n) * 1e300, 1 + 1e-12 * rng.random(n)):
+        tags, out = rng.permutation(n), (np.empty(n), np.empty(n, np.int64))
+        order = np.lexsort((tags, keys))
+        run_sort(keys.copy(), tags.copy(), *out)
+        assert_array_equal(out, (keys[order], tags[order]))
+
+
+@pytest.mark.parametrize(("n_features", "dtype"), [(3, np.float32), (67, np.float32), (67, np.float64)])
+def test_distance_matrices(n_features, dtype, rng):
+    X = rng.integers(-9, 9, (203, n_features)).astype(dtype)
+    X[5] = X[200]
+    expected = reference.pairwise_distances(X, metric="sqeuclidean")
+    assert_array_equal(pairwise_distances(X, metric="sqeuclidean"), expected)
+    assert_array_equal(pairwise_distances(X[:77], X, metric="sqeuclidean"), expected[:77])
+    assert_array_equal(pdist(X, "sqeuclidean"), expected[np.triu_indices(len(X), 1)])
+
+
+@pytest.mark.parametrize(("n_features", "algorithm"), [(3, "kd_tree"), (3, "brute"), (33, "brute")])
+def test_nearest_neighbours(n_features, algorithm, rng):
+    X, queries = (rng.integers(-9, 9, (n, n_features)).astype(np.float32) for n in (3001, 601))
+    model, expected = NearestNeighbors(algorithm=algorithm).fit(X), reference.kneighbors(X, queries, 70)[1]
+    for k in (1, 70):
+        assert_array_equal(model.kneighbors(queries, k)[1], expected[:, :k])
+        assert_array_equal(model.kneighbors(queries[:1], k)[1], expected[:1, :k])
+
+
+@pytest.mark.parametrize(("n", "n_features"), [(1001, 3), (5001, 3), (5001, 21)])
+def test_kmeans(n, n_features, rng):
+    X = rng.normal(size=(n, n_features)) + 4 * rng.normal(size=(9, n_features))[rng.integers(9, size=n)]
+    start, ids = kmeans_plusplus(X, 70, random_state=0)
+    assert_array_equal(ids, reference.kmeans_plusplus(X, 70, random_state=0)[1])
+    model, expected = KMeans(70, init=start, max_iter=8).fit(X), reference.kmeans(X, start, max_iter=8)
+    assert_array_equal(model.labels_, expected.labels)
+    assert_allclose(model.cluster_centers_, expected.centers, rtol=0, atol=n * np.finfo(float).eps * abs(X).max())
