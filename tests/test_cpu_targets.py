@@ -35,7 +35,9 @@ def target(features):
 def test_a_target_that_this_cpu_runs(bits, features, tmp_path):
     if not CPU_FEATURES.issuperset(features.split(",")):
         pytest.skip("this CPU cannot run it")
-    assert "1 skipped" in run_primitive_tests(EXPECTED_VECTOR_BITS=bits, FASTML_CACHE_DIR=tmp_path, **target(features))
+    checks = 1 if bits == 128 else None  # padding is shortest here
+    settings = {"EXPECTED_VECTOR_BITS": bits, "NUMBA_BOUNDSCHECK": checks, **target(features)}
+    assert "passed" in run_primitive_tests(FASTML_CACHE_DIR=tmp_path, **settings)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="compiles for x86")

@@ -168,7 +168,7 @@ def test_nearest_neighbours(n_features, algorithm, rng):
         assert_array_equal(model.kneighbors(queries[:1], k)[1], expected[:1, :k])
 
 
-@pytest.mark.parametrize(("n", "n_features"), [(1001, 3), (5001, 3), (5001, 21)])
+@pytest.mark.parametrize(("n", "n_features"), [(1001, 3), (4993, 3), (5001, 21)])
 def test_kmeans(n, n_features, rng):
     X = rng.normal(size=(n, n_features)) + 4 * rng.normal(size=(9, n_features))[rng.integers(9, size=n)]
     start, ids = kmeans_plusplus(X, 70, random_state=0)

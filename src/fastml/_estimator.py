@@ -1,5 +1,6 @@
 """What all estimators share: the record of their input's columns, and the stored form."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,8 @@ class Estimator(BaseEstimator):
     """A `fit` computes first and then sets all its attributes at once, with `_set_fitted`."""
 
     def _set_fitted(self, X: Rows, names: np.ndarray | None, **attributes: Any) -> None:
-        for earlier in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, earlier)
+        for optional in ("feature_names_in_", "labels_"):
+            self.__dict__.pop(optional, None)
         self.__dict__.update(attributes, n_features_in_=X.shape[1])
         if names is not None:
             self.feature_names_in_ = names
@@ -44,13 +45,13 @@ class Estimator(BaseEstimator):
         if "n_features_in_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
 
-    def _new_rows(self, X: Any) -> Rows:
+    def _new_rows(self, X: Any, convert: Callable[[Any], Rows] = as_matrix) -> Rows:
         """X as a matrix with the columns seen in `fit`."""
         self._require_fitted()
         names = vars(self).get("feature_names_in_")
         if column_labels(X) != (None if names is None else names.tolist()):
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # words the error or warning
-        rows = as_matrix(X)
+        rows = convert(X)
         if rows.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {rows.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} "

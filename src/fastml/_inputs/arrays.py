@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from fastml._inputs.frames import column_labels, frame_values, is_frame
+from fastml._inputs.frames import column_labels, frame_values, is_frame, is_sparse_frame, refuse_lazy_frame
 from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.primitives.extent import largest_size
 from fastml._kernels.primitives.transpose import transpose
@@ -40,6 +40,7 @@ def kernel_ready(array: np.ndarray, dtype: Any) -> np.ndarray:
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """Any dense container as an array of real numbers, of any shape. A missing value becomes NaN."""
+    refuse_lazy_frame(values, name)
     if is_frame(values):
         values = frame_values(values, name)
     elif isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
@@ -80,6 +81,8 @@ def _check_shape(shape: tuple[int, ...], name: str) -> None:
 def as_sparse(X: Any, name: str = "X") -> Rows:
     """A CSR array of floats with sorted, distinct indices. Stored zeros stay."""
     _check_shape(X.shape, name)
+    if type(X) is np.ndarray:
+        require_memory(32 * int(np.count_nonzero(X)), f"A sparse copy of {name}", "Make the other input dense.")
     X = csr_array(X)
     dtype = _float_dtype(as_numbers(X.data, name))
     indices, starts = (kernel_ready(part, part.dtype) for part in (X.indices, X.indptr))
@@ -128,6 +131,8 @@ def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Rows:
     ):
         if issparse(X):
             matrix = as_sparse(X, name)
+        elif is_sparse_frame(X):
+            matrix = as_sparse(X.sparse.to_coo(), name)
         else:
             matrix = as_numbers(X, name)
             _check_shape(matrix.shape, name)
@@ -135,6 +140,16 @@ def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Rows:
     if finite:
         require_finite(matrix, name, X)
     return matrix
+
+
+def as_items(X: Any, name: str = "X", finite: bool = True) -> Rows:
+    """X for a metric function of the user's: its rows keep their dtype and kind, and may be any objects."""
+    items = X.tocsr() if issparse(X) else np.asarray(X)
+    if is_frame(X) and items.dtype.kind != "O":
+        items = frame_values(X, name)
+    if items.dtype.kind in "biufc" or items.ndim == 0 or 0 in items.shape:
+        as_matrix(X, name, finite)
+    return items
 
 
 def as_dense(X: Rows) -> np.ndarray:
@@ -146,15 +161,17 @@ def as_dense(X: Rows) -> np.ndarray:
 
 def at_least(X: Rows, dtype: np.dtype) -> Rows:
     """X, as float64 if `dtype` is."""
-    return X.astype(dtype) if dtype.itemsize > X.dtype.itemsize else X
+    if dtype.itemsize <= X.dtype.itemsize:
+        return X
+    return kernel_ready(X, dtype) if type(X) is np.ndarray else X.astype(dtype)
 
 
-def as_matrices(X: Any, Y: Any, finite: bool = True) -> tuple[Rows, Rows]:
+def as_matrices(X: Any, Y: Any) -> tuple[Rows, Rows]:
     """Two matrices with the same columns and dtype, both sparse if either is. No Y, or X again, gives X twice."""
-    first = as_matrix(X, "X", finite)
+    first = as_matrix(X, "X")
     if Y is None or Y is X:
         return first, first
-    second = as_matrix(Y, "Y", finite)
+    second = as_matrix(Y, "Y")
     if first.shape[1] != second.shape[1]:
         raise ValueError(f"Incompatible dimension: X has {first.shape[1]} columns, but Y has {second.shape[1]}.")
     x_labels, y_labels = column_labels(X), column_labels(Y)

@@ -5,11 +5,21 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-FEW_ROWS = 64
-
 
 def is_frame(X: Any) -> bool:
     return type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X)
+
+
+def is_sparse_frame(X: Any) -> bool:
+    """Whether X is a pandas frame of sparse numbers, as `get_dummies(sparse=True)` makes."""
+    if not nw.dependencies.is_pandas_dataframe(X) or not X.shape[1]:
+        return False
+    return all(hasattr(dtype, "fill_value") and dtype.kind in "biuf" and dtype.fill_value == 0 for dtype in X.dtypes)
+
+
+def refuse_lazy_frame(X: Any, name: str) -> None:
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError(f"{name} is a lazy frame. Call collect() on it first.")
 
 
 def column_labels(X: Any) -> list[Any] | None:
@@ -17,6 +27,12 @@ def column_labels(X: Any) -> list[Any] | None:
     if not is_frame(X):
         return None
     return X.columns.tolist() if nw.dependencies.is_pandas_dataframe(X) else nw.from_native(X).columns
+
+
+def _columns(X: Any) -> list[nw.Series[Any]]:
+    if nw.dependencies.is_pandas_dataframe(X):  # its labels may repeat
+        return [nw.from_native(column, series_only=True) for _, column in X.items()]
+    return list(nw.from_native(X, eager_only=True).iter_columns())
 
 
 def _numeric_column(column: nw.Series[Any], name: str) -> np.ndarray:
@@ -41,15 +57,17 @@ def _numeric_column(column: nw.Series[Any], name: str) -> np.ndarray:
 
 def frame_values(X: Any, name: str) -> np.ndarray:
     """A frame's numbers, in any layout."""
-    if nw.dependencies.is_pandas_dataframe(X) and np.asarray(X if len(X) <= FEW_ROWS else X[:1]).dtype.kind in "biuf":
-        return np.asarray(X)  # often a view
-    frame = nw.from_native(X, eager_only=True)
-    if all(dtype.is_float() or dtype.is_integer() for dtype in frame.schema.values()) and frame.columns:
-        return frame.to_numpy()
-    columns = [_numeric_column(column, name) for column in frame.iter_columns()]
-    return np.stack(columns).T if columns else np.empty(frame.shape)
+    if 0 in X.shape:
+        return np.empty(X.shape)
+    if nw.dependencies.is_pandas_dataframe(X):
+        dtypes = set(X.dtypes.tolist())
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return X.to_numpy(np.result_type(*dtypes))  # often a view
+    elif all(dtype.is_float() or dtype.is_integer() for dtype in nw.from_native(X).schema.values()):
+        return nw.from_native(X, eager_only=True).to_numpy()
+    return np.stack([_numeric_column(column, name) for column in _columns(X)]).T
 
 
 def frame_columns(X: Any) -> list[np.ndarray]:
     """Each column in its own dtype."""
-    return [np.asarray(column.to_native()) for column in nw.from_native(X, eager_only=True).iter_columns()]
+    return [np.asarray(column.to_native()) for column in _columns(X)]

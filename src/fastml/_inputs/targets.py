@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 from fastml._inputs.arrays import FLOAT64, as_numbers, kernel_ready, require_finite
 from fastml._inputs.frames import frame_columns, is_frame
 
+EXTREME_WEIGHT = 1e100
 COUNTED_SPAN = 2**16  # integer labels this close together are counted, not sorted
 
 
@@ -46,8 +47,10 @@ def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if values.shape != (n_rows,):
         raise ValueError(f"sample_weight must have shape ({n_rows},), one weight for each row; got {values.shape}.")
     values = kernel_ready(values, FLOAT64)
-    if require_finite(values, "sample_weight") == 0:
+    if (largest := require_finite(values, "sample_weight")) == 0:
         raise ValueError("sample_weight is all zero: at least one weight must be non-zero.")
+    if not 1 / EXTREME_WEIGHT <= largest <= EXTREME_WEIGHT:
+        raise ValueError(f"The largest sample_weight, {largest}, is too extreme for sums. Divide all weights by it.")
     if values.min() < 0:
         raise ValueError(f"Negative values are not allowed in sample_weight: row {values.argmin()} has {values.min()}.")
     return values

@@ -11,7 +11,15 @@ from fastml._estimator import Estimator
 from fastml._inputs.arrays import as_dense, as_matrix, at_least, kernel_ready, require_finite
 from fastml._inputs.parameters import check_choice, check_count, check_size
 from fastml._inputs.targets import as_weights
-from fastml._kernels.kmeans.lloyd import Points, as_points, nearest_centres, plus_plus, safe_exponent, scaled
+from fastml._kernels.kmeans.lloyd import (
+    Points,
+    as_points,
+    exact_cost,
+    nearest_centres,
+    plus_plus,
+    safe_exponent,
+    scaled,
+)
 from fastml._kernels.kmeans.sparse import measure
 from fastml._kernels.pairwise.matrices import Rows, distance_matrix
 from fastml._kernels.primitives.metrics import Euclidean
@@ -27,8 +35,9 @@ class Problem(NamedTuple):
     points: Points
     exponent: int
 
-    def true_cost(self, cost: float) -> float:
-        return cost * 2.0**-self.exponent * 2.0**-self.exponent if abs(self.exponent) < 1000 else 0.0
+    def true_cost(self, cost: float, centres: np.ndarray) -> float:
+        """The cost on X, given that on the points and the centres in X's own scale."""
+        return exact_cost(self.X, self.points.weights, centres) if self.exponent else cost
 
 
 def as_problem(source: Any, sample_weight: Any, n_clusters: Any) -> Problem:
@@ -107,7 +116,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         return centres
 
     def _rows_and_centres(self, X: Any) -> tuple[Rows, np.ndarray]:
-        rows, centres = self._new_rows(X), as_matrix(self.cluster_centers_, "cluster_centers_", finite=False)
+        rows, centres = self._new_rows(X), as_matrix(self.cluster_centers_, "cluster_centers_")
         if centres.shape[1] != rows.shape[1]:
             raise ValueError(f"cluster_centers_ has {centres.shape[1]} columns, but X has {rows.shape[1]}.")
         if rows.dtype is not centres.dtype:
@@ -143,7 +152,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of squared distances from each row to its nearest centre."""
         rows, centres = self._rows_and_centres(X)
-        return -as_points(rows, as_weights(sample_weight, rows.shape[0])).summarise(centres)[2]
+        return -exact_cost(rows, as_weights(sample_weight, rows.shape[0]), centres)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

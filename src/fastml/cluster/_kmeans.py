@@ -134,12 +134,13 @@ class KMeans(CentreModel):
                 ConvergenceWarning,
                 stacklevel=2,
             )
+        centres = scaled(best.centres, -problem.exponent)
         self._set_fitted(
             problem.X,
             names,
-            cluster_centers_=scaled(best.centres, -problem.exponent),
+            cluster_centers_=centres,
             labels_=best.labels,
-            inertia_=problem.true_cost(best.inertia),
+            inertia_=problem.true_cost(best.inertia, centres),
             n_iter_=best.n_iter,
         )
         return self

@@ -103,7 +103,7 @@ class MiniBatchKMeans(CentreModel):
                     f"init_size={init_size} should be larger than n_clusters={self.n_clusters}; using 3 * n_clusters."
                 )
                 warnings.warn(message, RuntimeWarning, stacklevel=3)
-            init_size = 3 * self.n_clusters
+            init_size = 3 * int(self.n_clusters)
         return batch_size, min(init_size, n)
 
     def _sampled_start(self, problem: Problem, size: int, random: np.random.RandomState) -> np.ndarray:
@@ -122,7 +122,7 @@ class MiniBatchKMeans(CentreModel):
         starts = [self._sampled_start(problem, init_size, random) for _ in range(n_starts)]
         start = min(starts, key=lambda centres: judges.summarise(centres)[2]) if n_starts > 1 else starts[0]
         running = RunningCentres(start, np.zeros(len(start)))
-        stopping = self.max_iter * n // batch_size, self.tol, self.max_no_improvement
+        stopping = int(self.max_iter) * n // batch_size, self.tol, self.max_no_improvement
         n_steps, mean_cost = fit_batches(
             points, running, batch_size, *stopping, self.reassignment_ratio, random, self._label("batches")
         )
@@ -132,7 +132,11 @@ class MiniBatchKMeans(CentreModel):
             results["labels_"], _, cost = points.summarise(running.centres)
         running.centres = scaled(running.centres, -problem.exponent)
         self._set_fitted(
-            problem.X, names, **results, inertia_=problem.true_cost(cost), **_state(running, batch_size, None)
+            problem.X,
+            names,
+            **results,
+            inertia_=problem.true_cost(cost, running.centres),
+            **_state(running, batch_size, None),
         )
         return self
 
@@ -140,6 +144,8 @@ class MiniBatchKMeans(CentreModel):
         """Take one step, with all of X as the batch. The first batch needs at least `n_clusters` rows."""
         if hasattr(self, "cluster_centers_"):
             rows, centres = self._rows_and_centres(X)
+            if len(centres) != len(self._counts):
+                raise ValueError(f"cluster_centers_ has been changed in length: it must have {len(self._counts)} rows.")
             self._sizes(self._batch_size)
             points, names = (
                 as_points(rows, as_weights(sample_weight, rows.shape[0])),
@@ -162,8 +168,9 @@ class MiniBatchKMeans(CentreModel):
             start = scaled(self._sampled_start(problem, init_size, random), -problem.exponent)
             running = RunningCentres(start, np.zeros(len(start)))
         running.step(points, batch_size, self.reassignment_ratio, random)
-        running.centres = running.centres.astype(getattr(self, "cluster_centers_", running.centres).dtype, copy=False)
-        results = {name: value for name, value in vars(self).items() if name == "n_iter_"}
+        if getattr(getattr(self, "cluster_centers_", None), "dtype", None) == np.float32:
+            running.centres = running.centres.astype(np.float32, copy=False)
+        results: dict[str, Any] = {}
         if self.compute_labels:
             results["labels_"], _, results["inertia_"] = points.summarise(running.centres.astype(points.X.dtype))
         n_steps = getattr(self, "n_steps_", 0) + 1

@@ -3,13 +3,14 @@
 Results are float32 if all the input is, and float64 otherwise.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix, issparse, isspmatrix
 
-from fastml._inputs.arrays import as_matrices
+from fastml._inputs.arrays import as_items, as_matrices
 from fastml._inputs.metrics import as_metric, as_precomputed
 from fastml._inputs.parameters import check_size
 from fastml._kernels.kmeans.dense import nearest_centres, own_distances
@@ -34,7 +35,11 @@ def _checked(
     if isinstance(metric, str) and metric == "precomputed":
         distances = as_precomputed(X, Y)
         return as_metric(metric, options, distances), distances, distances.T
-    X, Y = as_matrices(X, Y, finite)
+    if callable(metric):
+        rows = as_items(X, "X", finite)
+        X, Y = rows, rows if Y is None or Y is X else as_items(Y, "Y", finite)
+    else:
+        X, Y = as_matrices(X, Y)
     return as_metric(metric, options, X), X, Y
 
 
@@ -57,7 +62,7 @@ def pairwise_distances(
     metric : str or callable, default="euclidean"
         "euclidean", "sqeuclidean", "manhattan" (or "cityblock") and "cosine" take dense or sparse rows;
         "correlation", "chebyshev", "minkowski", "hamming" and "haversine" take dense rows.
-        "precomputed" returns X. A callable gets two rows.
+        "precomputed" returns X. A callable gets two rows, in the dtype that they came in.
     n_jobs : int, default=None
         The most threads to use; None means all that are allowed.
     ensure_all_finite : bool or "allow-nan", default=True
@@ -77,7 +82,7 @@ def pairwise_distances(
            [7., 4., 0.]])
     """
     with thread_limit(n_jobs):
-        chosen, rows, others = _checked(X, Y, metric, kwds, ensure_all_finite is True or not callable(metric))
+        chosen, rows, others = _checked(X, Y, metric, kwds, ensure_all_finite is True)
         return rows.copy() if chosen is None else distance_matrix(chosen, rows, others)
 
 
@@ -199,17 +204,19 @@ def pairwise_distances_chunked(
 ) -> Iterator[Any]:
     """Yield `pairwise_distances` in runs of rows, or what `reduce_func(chunk, start)` makes of each run.
 
-    `working_memory` is the most that a chunk takes, in MiB (default 1024), counting 8 bytes for each entry;
-    a chunk has at least one row. `reduce_func` returns None, or one or more sequences with an item for each row.
+    `working_memory` is the most that a chunk takes, in MiB, at 8 bytes an entry; None means scikit-learn's setting.
+    A chunk has at least one row. `reduce_func` returns None, or one or more sequences with an item for each row.
 
     Examples
     --------
     >>> next(pairwise_distances_chunked([[0], [3], [7]], reduce_func=lambda chunk, start: chunk.max(axis=1)))
     array([7., 4., 7.])
     """
-    megabytes = 1024 if working_memory is None else check_size("working_memory", working_memory)
+    if working_memory is None:  # only a program that has imported scikit-learn can have configured it
+        working_memory = sys.modules["sklearn"].get_config()["working_memory"] if "sklearn" in sys.modules else 1024
+    megabytes, finite = check_size("working_memory", working_memory), kwds.pop("ensure_all_finite", True) is True
     with thread_limit(n_jobs):
-        chosen, rows, others = _checked(X, Y, metric, kwds)
+        chosen, rows, others = _checked(X, Y, metric, kwds, finite)
     for start, some in row_chunks(rows, others, int(min(megabytes * 2**17, 2**62))):
         with thread_limit(n_jobs):
             chunk = some.copy() if chosen is None else distance_matrix(chosen, some, others)

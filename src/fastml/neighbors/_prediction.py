@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
-from fastml._inputs.arrays import FLOAT64, as_matrix, as_numbers, kernel_ready
+from fastml._inputs.arrays import FLOAT64, as_numbers, kernel_ready
 from fastml._inputs.parameters import check_choice
 from fastml._inputs.targets import as_labels, as_targets
 from fastml._kernels.neighbors.voting import class_shares, inverse_distances, weighted_means, winning_classes
@@ -90,17 +90,21 @@ class KNeighborsClassifier(ClassifierMixin, _NeighborPredictor):
         """Index the rows of X with their labels. A clean array is not copied, so do not change it afterwards."""
         self._is_weighted()
         with thread_limit(self.n_jobs):
-            rows = as_matrix(X)
+            rows = self._rows(X, self.metric)
             classes, numbers, ndim = as_labels(y, rows.shape[0])
-            several = len(classes) > 1
+            several, sizes = len(classes) > 1, [len(labels) for labels in classes]
             if ndim == 2 and not several:
                 message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
                 warnings.warn(message, DataConversionWarning, stacklevel=2)
-            self._fit(X, rows, classes_=classes if several else classes[0], outputs_2d_=several, _y=numbers)
+            self._fit(
+                X, rows, classes_=classes if several else classes[0], outputs_2d_=several, _y=numbers, _n_classes=sizes
+            )
         return self
 
     def _outputs(self) -> list[tuple[np.ndarray, np.ndarray]]:
         classes = self.classes_ if self.outputs_2d_ else [self.classes_]
+        if [len(labels) for labels in classes] != self._n_classes:
+            raise ValueError(f"classes_ has been changed in length: it must have {self._n_classes} classes, as in fit.")
         return [(labels, kernel_ready(self._y[output], np.int64)) for output, labels in enumerate(classes)]
 
     def predict(self, X: Any) -> np.ndarray:
@@ -110,8 +114,8 @@ class KNeighborsClassifier(ClassifierMixin, _NeighborPredictor):
             columns = [labels[winning_classes(*votes, numbers, len(labels))] for labels, numbers in self._outputs()]
         if not self.outputs_2d_:
             return columns[0]
-        alike = len({column.dtype.kind for column in columns}) == 1
-        return np.stack(columns, axis=1, dtype=None if alike else object)
+        kinds = {column.dtype.kind for column in columns}
+        return np.stack(columns, axis=1, dtype=None if len(kinds) == 1 or kinds <= set("biuf") else object)
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the votes, as (n_queries, n_classes); a list of those for several outputs."""
@@ -141,7 +145,7 @@ class KNeighborsRegressor(RegressorMixin, _NeighborPredictor):
         """Index the rows of X with their targets. A clean array is not copied, so do not change it afterwards."""
         self._is_weighted()
         with thread_limit(self.n_jobs):
-            rows = as_matrix(X)
+            rows = self._rows(X, self.metric)
             self._fit(X, rows, _y=as_targets(y, rows.shape[0]))
         return self
 

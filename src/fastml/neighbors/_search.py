@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import csr_array, csr_matrix, isspmatrix
 from sklearn import get_config
 from sklearn.base import MultiOutputMixin
 from sklearn.utils import Tags
 
 from fastml._estimator import Estimator, feature_names
-from fastml._inputs.arrays import as_dense, as_matrix, as_sparse, at_least
+from fastml._inputs.arrays import as_dense, as_items, as_matrix, as_sparse, at_least
 from fastml._inputs.metrics import NAMED_ORDERS, as_metric, check_distances, check_order
 from fastml._inputs.parameters import check_choice, check_count
 from fastml._kernels.neighbors.searcher import Searcher
@@ -42,12 +42,18 @@ class NeighborSearch(MultiOutputMixin, Estimator):
             )
         return metric, options
 
+    def _rows(self, X: Any, metric: Any) -> Rows:
+        """X as points or queries. A metric function gets rows in the dtype that they came in."""
+        rows = as_matrix(X)
+        return as_items(X) if callable(metric) else rows
+
     def _fit(self, source: Any, X: Rows, **attributes: Any) -> None:
         """Index X, which was made from `source`, and set the fitted attributes."""
         check_choice("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
         check_count("leaf_size", self.leaf_size)
         k = 1 if self.n_neighbors is None else check_count("n_neighbors", self.n_neighbors)
         metric, options = self._effective_metric()
+        X = X if type(X) is np.ndarray else X.copy()
         searcher = Searcher(as_metric(metric, options, X), X, self.algorithm, k)
         if searcher.metric is None:
             check_distances(X, X.shape[0])
@@ -66,8 +72,10 @@ class NeighborSearch(MultiOutputMixin, Estimator):
         if X is None:
             self._require_fitted()
             return None
-        queries = self._new_rows(X)
+        queries = self._new_rows(X, lambda X: self._rows(X, self._searcher.metric))
         points = self._searcher.X
+        if callable(self._searcher.metric):
+            return queries
         if self._searcher.metric is None:
             check_distances(queries, points.shape[0])
             return queries
@@ -79,10 +87,10 @@ class NeighborSearch(MultiOutputMixin, Estimator):
         with thread_limit(self.n_jobs):
             queries = self._queries(X)
             k = check_count("n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors)
-            if k > self.n_samples_fit_ - (X is None):
+            if k > (n := self._searcher.X.shape[0]) - (X is None):
                 raise ValueError(
                     f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors = {k} and "
-                    f"n_samples_fit = {self.n_samples_fit_} (n_samples = {self.n_samples_fit_} in fit)."
+                    f"n_samples_fit = {n} (n_samples = {n} in fit)."
                 )
             return self._searcher.nearest(queries, k, with_distances)
 
@@ -127,13 +135,14 @@ class NeighborSearch(MultiOutputMixin, Estimator):
         state = super().__getstate__()
         if searcher := state.pop("_searcher", None):
             X = searcher.X
-            state["_points"] = X if type(X) is np.ndarray else [X.data, X.indices, X.indptr]
+            state["_points"] = X if type(X) is np.ndarray else [X.data, X.indices, X.indptr, isspmatrix(X)]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if (X := self.__dict__.pop("_points", None)) is not None:
-            shape = self.n_samples_fit_, self.n_features_in_
-            X = as_matrix(csr_array(tuple(X), shape=shape) if isinstance(X, list) else X, finite=False)
+            if isinstance(X, list):
+                X = (csr_matrix if X[3] else csr_array)(tuple(X[:3]), shape=(self.n_samples_fit_, self.n_features_in_))
+            X = (as_items if callable(self.effective_metric_) else as_matrix)(X, finite=False)
             metric = as_metric(self.effective_metric_, self.effective_metric_params_, X)
             self._searcher = Searcher(metric, X, self.algorithm, self.n_neighbors or 1)

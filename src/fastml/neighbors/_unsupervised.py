@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml._inputs.arrays import as_matrix
+from fastml._inputs.arrays import as_numbers
 from fastml._inputs.parameters import check_choice, check_size
 from fastml._runtime.threads import thread_limit
 from fastml.neighbors._search import NeighborSearch
@@ -14,6 +14,14 @@ from fastml.neighbors._search import NeighborSearch
 
 def _ragged(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return np.fromiter((values[start:stop] for start, stop in pairwise(starts.tolist())), object, len(starts) - 1)
+
+
+def _radii(radius: Any, n_queries: int) -> np.ndarray:
+    radii = as_numbers(radius, "radius").astype(np.float64)
+    if radii.shape not in ((), (n_queries,)):
+        raise ValueError(f"radius must be one number, or one for each of {n_queries} queries; got shape {radii.shape}.")
+    check_size("radius", radii.min())
+    return np.full(n_queries, radii)
 
 
 class NearestNeighbors(NeighborSearch):
@@ -73,17 +81,19 @@ class NearestNeighbors(NeighborSearch):
         if self.radius is not None:
             check_size("radius", self.radius)
         with thread_limit(self.n_jobs):
-            self._fit(X, as_matrix(X))
+            self._fit(X, self._rows(X, self.metric))
         return self
 
-    def _within(self, X: Any, radius: float | None, sort_results: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _within(self, X: Any, radius: Any, sort_results: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         with thread_limit(self.n_jobs):
             queries = self._queries(X)
-            radius = check_size("radius", self.radius if radius is None else radius)
-            return self._searcher.within(queries, radius, bool(sort_results))
+            n = (self._searcher.X if queries is None else queries).shape[0]
+            return self._searcher.within(
+                queries, _radii(self.radius if radius is None else radius, n), bool(sort_results)
+            )
 
     def radius_neighbors(
-        self, X: Any = None, radius: float | None = None, return_distance: bool = True, sort_results: bool = False
+        self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False
     ) -> Any:
         """The fitted points within the radius of each row of X, the boundary included.
 
@@ -91,7 +101,7 @@ class NearestNeighbors(NeighborSearch):
         ----------
         X : array, frame or sparse matrix of shape (n_queries, n_features), default=None
             None asks for each fitted point's neighbours, itself left out.
-        radius : float, default=None
+        radius : float or array of shape (n_queries,), default=None
             None means the estimator's own.
         return_distance : bool, default=True
         sort_results : bool, default=False
@@ -106,7 +116,7 @@ class NearestNeighbors(NeighborSearch):
         return (_ragged(distances, starts), _ragged(ids, starts)) if return_distance else _ragged(ids, starts)
 
     def radius_neighbors_graph(
-        self, X: Any = None, radius: float | None = None, mode: str = "connectivity", sort_results: bool = False
+        self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
     ) -> Any:
         """`radius_neighbors` as a CSR matrix of shape (n_queries, n_samples_fit_): ones, or distances by `mode`."""
         weighted = check_choice("mode", mode, ("connectivity", "distance")) == "distance"

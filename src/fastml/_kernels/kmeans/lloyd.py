@@ -12,7 +12,7 @@ from fastml._runtime.progress import steps
 
 Points = dense.DensePoints | sparse.SparsePoints
 # By item size: the sizes of the largest value between which squared distances and their sums are safe.
-SAFE_SIZES = {4: (1e-6, 1e15), 8: (1e-6, 1e120)}
+SAFE_SIZES = {4: (1e-6, 1e15), 8: (1e-6, 1e90)}
 
 
 class Clustering(NamedTuple):
@@ -30,6 +30,18 @@ def as_points(X: np.ndarray | Sparse, weights: np.ndarray | None = None) -> Poin
 def nearest_centres(X: np.ndarray | Sparse, centres: np.ndarray) -> np.ndarray:
     """Each row's nearest centre; the lowest in a tie."""
     return dense.nearest_centres(X, centres) if isinstance(X, np.ndarray) else sparse.measure(X, centres)[0]
+
+
+def exact_cost(X: np.ndarray | Sparse, weights: np.ndarray | None, centres: np.ndarray) -> float:
+    """The weighted sum of squared distances to the nearest centres, at any scale."""
+    if isinstance(X, np.ndarray):
+        distances = dense.own_distances(X, centres, dense.nearest_centres(X, centres))
+    else:
+        distances = sparse.measure(X, centres)[1][:, 0]
+    if weights is not None:
+        distances = np.where(weights > 0, distances, 0) * np.sqrt(weights)
+    with np.errstate(over="ignore"):
+        return float(np.square(distances).sum())
 
 
 def safe_exponent(largest: float, itemsize: int) -> int:

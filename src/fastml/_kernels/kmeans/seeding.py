@@ -159,7 +159,7 @@ def _measure_gain(
         if adopt and n:
             sums = simd.splat(0, np.float64, 16)
             for at in range(start, stop, 16):
-                values = simd.load(closest, at, 16)
+                values = simd.load(closest, at, 16) if at + 16 <= stop else simd.load_rest(closest, at, 16)
                 sums += values * simd.load_rest(progress.weights, at, 16) if len(progress.weights) else values
             progress.potentials[block] = simd.lane_sum(sums)
 

@@ -71,9 +71,20 @@ def _measure(
                     doubtful &= doubtful - 1
                     estimates[centre] = _exact_distance(values, features, centres[centre], zeros)
                 least = simd.minimum(least, simd.select(real, simd.load(estimates, left, LANES), np.inf))
-            nearest, centre = simd.lane_min(least), 0
-            while centre < k - 1 and estimates[centre] != nearest:
-                centre += 1
+            nearest = simd.lane_min(least)
+            # Dense rows decide a near tie by exact distances. On very sparse rows, that would cost too much.
+            doubt = nearest * (len(zeros) + 8) * 2.0**-42 if len(zeros) <= 256 + 16 * len(values) else 0.0
+            centre, n_close = 0, 0
+            for rival in range(k - 1, -1, -1):
+                if estimates[rival] <= nearest + doubt:
+                    centre, n_close = rival, n_close + 1
+            if n_close > 1 and doubt > 0:
+                within, nearest = nearest + doubt, np.inf
+                for rival in range(k):
+                    if estimates[rival] <= within:
+                        estimates[rival] = _exact_distance(values, features, centres[rival], zeros)
+                        if estimates[rival] < nearest:
+                            centre, nearest = rival, estimates[rival]
             labels[row], distances[row, 0] = centre, nearest
             if distances.shape[1] > 1:
                 for centre in range(k):

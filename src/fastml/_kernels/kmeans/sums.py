@@ -153,11 +153,11 @@ class RunningSums:
             members = np.flatnonzero(self._stale[labels])
             self._parts[:, self._stale], self._summed[members] = 0, -1
             if len(self._weights):
-                members = members[self._weights[members] > 0]
+                members = members[np.argsort(-self._weights[members], kind="stable")]
             clusters, firsts = np.unique(labels[members], return_index=True)
             self._anchors[clusters, : self._X.shape[1]] = self._X[
                 members[firsts]
-            ]  # a cluster of equal rows then sums to zero
+            ]  # a heaviest row, so equal rows sum to zero
             self._move(labels)
         return self._moves
 

@@ -81,11 +81,11 @@ def _sort_lists(
 
 
 def within_radius(
-    index: Index, queries: np.ndarray | Sparse, radius: float, by_distance: bool, self_offset: int = NO_SELF
+    index: Index, queries: np.ndarray | Sparse, radii: np.ndarray, by_distance: bool, self_offset: int = NO_SELF
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distances and ids of the points within the radius, by id or by distance; and each query's count."""
     n = queries.shape[0]
-    counter = Within(radius, self_offset, np.empty(n, np.int64))
+    counter = Within(radii, self_offset, np.empty(n, np.int64))
     index.search(queries, counter)
     starts = np.concatenate([[0], np.cumsum(counter.counts)])
     total = int(starts[-1])

@@ -53,12 +53,13 @@ class Searcher:
         return distances, ids
 
     def within(
-        self, queries: Rows | None, radius: float, by_distance: bool
+        self, queries: Rows | None, radii: np.ndarray, by_distance: bool
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The distances, ids and list starts, as in CSR, of the points within the radius; by id or by distance."""
-        parts = [
-            within_radius(index, rows, radius, by_distance, offset) for index, rows, offset in self._parts(queries)
-        ]
+        parts, done = [], 0
+        for index, rows, offset in self._parts(queries):
+            parts.append(within_radius(index, rows, radii[done : done + rows.shape[0]], by_distance, offset))
+            done += rows.shape[0]
         distances, ids, counts = _joined(parts)
         return distances, ids, np.concatenate([[0], np.cumsum(counts)])
 

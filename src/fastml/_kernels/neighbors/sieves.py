@@ -95,7 +95,7 @@ def _without_quiet_columns(grid: Grid, rows: np.ndarray) -> tuple[Grid, float]:
 
     Also return the sieve's `unseen`.
     """
-    spreads = np.square(centred_sample(rows, grid.centre)).mean(axis=0, dtype=np.float64)
+    spreads = np.square(np.clip(centred_sample(rows, grid.centre), -1e18, 1e18)).mean(axis=0, dtype=np.float64)
     order = np.argsort(spreads)
     quiet = np.cumsum(spreads[order])
     n_quiet = int(quiet.searchsorted(QUIET_SHARE * quiet[-1]))

@@ -128,7 +128,7 @@ def _measure(
             collector.take(slot, query, distance, points[at])
         else:
             unwanted += 1
-    collector.tighten(slot, True)
+    collector.tighten(slot, False)
     return unwanted
 
 
@@ -193,6 +193,7 @@ def _search(
             if n > plan.n_guessed > 0:
                 n, thresholds[at] = _thin_out(sieve, row, scores[at], points[at], n, plan.n_guessed, thresholds[at])
             _measure(metric, X, queries, query, points[at][:n], collector, slot)
+            collector.tighten(slot, True)
             collector.close(slot, query)
             if thresholds[at] < scores.dtype.type(sieve.threshold(row, metric.reach(collector.limit(slot)))):
                 patience[at] = UNPROVEN

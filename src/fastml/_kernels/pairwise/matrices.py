@@ -14,9 +14,13 @@ AnyMetric = Metric | Callable[[Any, Any], float]
 CHUNK_ENTRIES = 2**22
 
 
+def distance_dtype(*all_rows: Rows) -> np.dtype:
+    return np.dtype(np.float32 if all(rows.dtype == np.float32 for rows in all_rows) else np.float64)
+
+
 def _require_room(n_entries: int, X: Rows) -> None:
     alternative = "pairwise_distances_chunked yields it in parts, and NearestNeighbors finds near pairs without it."
-    require_memory(n_entries * X.dtype.itemsize, "The matrix of all pairs", alternative)
+    require_memory(n_entries * (4 if X.dtype == np.float32 else 8), "The matrix of all pairs", alternative)
 
 
 def _single_rows(X: Rows) -> list[Any]:
@@ -28,7 +32,7 @@ def _single_rows(X: Rows) -> list[Any]:
 
 
 def _called_matrix(function: Callable[[Any, Any], float], X: Rows, Y: Rows) -> np.ndarray:
-    out, ys = np.empty((X.shape[0], Y.shape[0]), X.dtype), _single_rows(Y)
+    out, ys = np.empty((X.shape[0], Y.shape[0]), distance_dtype(X, Y)), _single_rows(Y)
     for i, x in enumerate(_single_rows(X)):
         start = i if Y is X else 0
         for j in range(start, len(ys)):
@@ -38,7 +42,7 @@ def _called_matrix(function: Callable[[Any, Any], float], X: Rows, Y: Rows) -> n
 
 
 def distance_matrix(metric: AnyMetric, X: Rows, Y: Rows) -> np.ndarray:
-    """X and Y are both dense or both sparse, with one dtype. Pass X itself as Y for a symmetric matrix."""
+    """Unless the metric is a function, X and Y have one kind and dtype. X itself as Y gives a symmetric matrix."""
     _require_room(X.shape[0] * Y.shape[0], X)
     if callable(metric):
         return _called_matrix(metric, X, Y)
@@ -58,7 +62,7 @@ def condensed_distances(metric: AnyMetric, X: Rows) -> np.ndarray:
     _require_room(n * (n - 1) // 2, X)
     if isinstance(X, np.ndarray) and not callable(metric):
         return dense.condensed_distances(metric, X)
-    out, filled = np.empty(n * (n - 1) // 2, X.dtype), 0
+    out, filled = np.empty(n * (n - 1) // 2, distance_dtype(X)), 0
     for start, rows in row_chunks(X, X):
         for i, line in enumerate(distance_matrix(metric, rows, X[start:] if start else X), start=1):
             out[filled : filled + len(line) - i] = line[i:]
@@ -68,6 +72,9 @@ def condensed_distances(metric: AnyMetric, X: Rows) -> np.ndarray:
 
 def cosine_matrix(X: Rows, Y: Rows, dense_output: bool) -> Rows:
     if not dense_output:
+        x_counts, y_counts = (np.bincount(M.indices, minlength=X.shape[1]).astype(np.float64) for M in (X, Y))
+        n_entries = int(min((x_counts * y_counts).sum(), X.shape[0] * Y.shape[0]))
+        require_memory(16 * n_entries, f"Room for up to {n_entries:,} cosines", "NearestNeighbors finds the largest.")
         return sparse.cosine_matrix(X, Y, dense_output=False)
     _require_room(X.shape[0] * Y.shape[0], X)
     return dense.cosine_matrix(X, Y) if isinstance(X, np.ndarray) else sparse.cosine_matrix(X, Y, dense_output=True)

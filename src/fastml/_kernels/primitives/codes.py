@@ -40,7 +40,8 @@ class Codes(NamedTuple):
 
 
 def centred_sample(X: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    return X[:: len(X) // SAMPLE + 1] - centre
+    with np.errstate(over="ignore"):
+        return X[:: len(X) // SAMPLE + 1] - centre
 
 
 def fit_grid(X: np.ndarray) -> Grid | None:

@@ -14,7 +14,8 @@ from fastml._runtime.threads import thread_count
 
 NO_ID = np.iinfo(np.int64).max
 NO_SELF = -(2**62)  # a `self_offset` under which no point is the query itself
-_COUNT, _SORTED, _SIDE, _LAST_ID, _STATE_SIZE = 0, 1, 2, 3, 16  # so that two slots share no cache line
+_COUNT, _SORTED, _SIDE, _LAST_ID, _QUERY = range(5)
+_STATE_SIZE = 16  # so that two slots share no cache line
 _SPARE = 64
 
 
@@ -108,9 +109,9 @@ class Nearest(NamedTuple):
 
 
 class Within(NamedTuple):
-    """The points within a radius. With no `starts` it counts them; with them it lists them, in no set order."""
+    """The points within each query's radius. With no `starts` it counts them; else it lists them, in any order."""
 
-    radius: float
+    radii: np.ndarray
     self_offset: int
     counts: np.ndarray
     starts: np.ndarray = np.empty(0, np.int64)
@@ -126,13 +127,13 @@ class Within(NamedTuple):
         return self._replace(states=np.empty((per_thread * thread_count(), _STATE_SIZE), np.int64))
 
     def open(self, slot: int, query: int) -> None:
-        self.states[slot, _COUNT] = 0
+        self.states[slot, _COUNT], self.states[slot, _QUERY] = 0, query
 
     def limit(self, slot: int) -> float:
-        return self.radius
+        return self.radii[np.uintp(self.states[np.uintp(slot), _QUERY])]
 
     def wants(self, slot: int, distance: float, point: int) -> bool:
-        return distance <= self.radius
+        return distance <= self.limit(slot)
 
     def take(self, slot: int, query: int, distance: float, point: int) -> None:
         if point == query + self.self_offset:

@@ -80,7 +80,9 @@ def _cut(splits: Splits, feature: int, start: int, stop: int, middle: float) -> 
         if least <= cut <= most:
             return cut
         if cut == start and ties_from < 0:
-            pivot, ties_from = np.nextafter(pivot, splits.points.dtype.type(np.inf)), start
+            above = np.nextafter(pivot, splits.points.dtype.type(np.inf))
+            # Some libraries set the processor to take denormal numbers as zero.
+            pivot, ties_from = above if above > pivot else np.finfo(splits.points.dtype).tiny, start
             continue
         start, stop = (cut, stop) if cut < least else (start, cut)
         seed, ties_from = (seed * 1103515245 + 12345) & (2**31 - 1), -1
