@@ -10,7 +10,7 @@ MEMORY_NOISE = 2**21  # resident memory moves in huge pages
 
 @dataclass
 class Outcome:
-    """`flops` and `limit` (the matrix product's GFLOP/s) are set where the work cannot be pruned."""
+    """`flops` and `limit` (the machine's GFLOP/s) are set where the work cannot be pruned."""
 
     name: str
     target: float

@@ -21,8 +21,9 @@ from asv_bench.measure import size_of
 from asv_bench.outcome import Outcome
 from asv_bench.table import WORKLOADS
 from asv_bench.worker import Job, Worker, stored
-from asv_bench.workload import Workload, package_of
+from asv_bench.workload import Case, Workload, package_of
 
+REUSED_BYTES = 2**25  # glibc serves a smaller array from memory that it already has
 STARTUP_NAMES = [f"startup/{name}" for name in ("import", *startup.FIRST_USES)]
 
 
@@ -49,7 +50,7 @@ class Race:
         with stored(case) as case_file:
             if hasattr(case, "flops"):
                 outcome.flops = case.flops
-                outcome.limit = earlier.limit if earlier else self._limit(case.X.dtype.name)
+                outcome.limit = earlier.limit if earlier else self._limit(case)
             for name in filter(self.admits, ["fastml"] if earlier else task.contenders):
                 peer = outcome.fastest_peer if name != "fastml" else None
                 rival = outcome.figures[peer]["seconds"] if peer else math.inf
@@ -58,10 +59,17 @@ class Race:
                     outcome.figures[name] = figures
         return outcome
 
-    def _limit(self, dtype: str) -> float:
+    def _limit(self, case: Case) -> float:
+        """The GFLOP/s of a bare matrix product that also has to get fresh pages for its result."""
+        dtype, worker = case.X.dtype.name, self._workers["numpy"]
         if dtype not in self._limits:
-            self._limits[dtype] = machine.product_gflops(self._workers["numpy"], dtype)
-        return self._limits[dtype]
+            self._limits[dtype] = machine.product_gflops(worker, dtype)
+        seconds = 1e-9 * case.flops / self._limits[dtype]
+        if case.result_bytes > REUSED_BYTES:
+            if "fresh" not in self._limits:
+                self._limits["fresh"] = machine.fresh_bytes_per_second(worker)
+            seconds += case.result_bytes / self._limits["fresh"]
+        return 1e-9 * case.flops / seconds
 
     def close(self) -> None:
         for worker in self._workers.values():

@@ -28,6 +28,8 @@ for metric, data, others in [
     ("euclidean", Data("blobs", 2000, 800, "f64"), 2000),
     ("euclidean", Data("blobs", 4000, 64, "f64"), 0),
     ("euclidean", Data("mnist", 3000, 784, "f32"), 0),
+    ("euclidean", Data("blobs", 700, 100, "f32"), 900),
+    ("euclidean", Data("noise", 500, 800, "f32"), 500),
     ("cosine", Data("noise", 1000, 3, "f32"), 1000),
     ("cosine", Data("blobs", 5000, 64, "f32"), 5000),
     ("cosine", Data("noise", 3000, 256, "f64"), 0),
@@ -51,6 +53,8 @@ for data, queries, k in [
     (Data("noise", 50_000, 32, "f64"), 2000, 100),
     (Data("blobs", 50_000, 128, "f64"), 2000, 1),
     (Data("noise", 30_000, 256, "f32"), 2000, 100),
+    (Data("noise", 20_000, 500, "f32"), 1000, 10),
+    (Data("noise", 200_000, 100, "f32"), 100, 10),
     (Data("noise", 10_000, 800, "f64"), 2000, 10),
     (Data("mnist", 8000, 784, "f32"), 2000, 10),
     (Data("mnist", 8000, 784, "f64"), 2000, 1),
@@ -70,6 +74,8 @@ for data, queries, k in [
     add("kdtree", 2, neighbors.FEW_COLUMNS, neighbors.load, data, f"q{queries}-k{k}", queries=queries, k=k)
 
 for data, k in [
+    (Data("noise", 20_000, 2, "f32"), 3),
+    (Data("blobs", 20_000, 10, "f64"), 8),
     (Data("blobs", 2_000_000, 2, "f32"), 10),
     (Data("noise", 500_000, 8, "f64"), 3),
     (Data("blobs", 200_000, 16, "f64"), 50),
@@ -86,6 +92,7 @@ for data, k in [
 
 # One iteration follows the seeding, because aoclda and intelex offer no public way to stop before it.
 for data, k in [
+    (Data("blobs", 20_000, 8, "f32"), 8),
     (Data("blobs", 500_000, 2, "f64"), 20),
     (Data("noise", 50_000, 32, "f32"), 100),
     (Data("blobs", 20_000, 16, "f64"), 500),
@@ -96,6 +103,7 @@ for data, k in [
 for path, data, params in [
     ("neighbors.KNeighborsClassifier", Data("blobs", 10_000, 4, "f64"), {}),
     ("neighbors.KNeighborsClassifier", Data("blobs", 2000, 32, "f32"), {}),
+    ("neighbors.KNeighborsClassifier", Data("mnist", 9000, 784, "f64"), {}),
     ("neighbors.KNeighborsRegressor", Data("blobs", 10_000, 4, "f64"), {}),
     ("cluster.KMeans", Data("blobs", 2000, 16, "f64"), {"random_state": 0}),
     ("cluster.MiniBatchKMeans", Data("blobs", 2000, 16, "f32"), {"random_state": 0}),

@@ -10,6 +10,7 @@ from strategies import each_dtype
 from fastml import reference
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.codes import PULLED_IN_SQUARE, encode, fit_grid
+from fastml._kernels.primitives.exponential import exp2, log2
 from fastml._kernels.primitives.extent import largest_size
 from fastml._kernels.primitives.metrics import Chebyshev, Euclidean, Hamming, Manhattan
 from fastml._kernels.primitives.panels import pack_panels
@@ -60,6 +61,13 @@ def lane_operations(x, table, out):
 @kernel
 def load_at(x, start):
     return simd.lane_sum(simd.load(x, start, 8))
+
+
+@kernel
+def log_and_exp(x, logs, powers):
+    for at in range(0, len(x), 8):
+        simd.store(logs, at, log2(simd.load(x, at, 8)))
+        simd.store(powers, at, exp2(simd.load(powers, at, 8)))
 
 
 @kernel
@@ -138,6 +146,14 @@ def test_largest_size_sees_every_position(n, dtype):
             values = np.ones(n, dtype)
             values[at] = value
             assert_array_equal(largest_size(values), expected)
+
+
+def test_logarithms_and_powers(rng):
+    exponents = np.concatenate([rng.uniform(-1021, 1022, 4000), rng.uniform(-1, 1, 3996), [0, 0.5, -1e-9, -5000]])
+    x, logs, powers = np.exp2(np.maximum(exponents, -1022)), np.empty(8000), exponents.copy()
+    log_and_exp(x, logs, powers)
+    assert_allclose(logs, np.log2(x), rtol=4 * 2.0**-52)
+    assert_allclose(powers, np.exp2(exponents), rtol=4 * 2.0**-52)
 
 
 @pytest.mark.parametrize("n", [0, 1, 2, 17, 256, 257, 512, 1500])

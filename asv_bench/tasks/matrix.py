@@ -22,6 +22,7 @@ def load(data: Data, metric: str, others: int = 0, **options: Any) -> Case:
     case = Case(X=X, Y=Y if others else None, metric=metric, options=options, rows=rows, exact=exact)
     if not sparse.issparse(X):  # those of the matrix product of the same shape; one triangle when Y is X
         case.flops = data.rows * data.columns * (2 * others or data.rows)
+        case.result_bytes = data.rows * (others or data.rows) * X.itemsize
     return case
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from fastml._inputs.frames import column_labels, frame_values, is_frame, is_sparse_frame, refuse_lazy_frame
+from fastml._inputs.frames import column_labels, frame_values, is_frame, refuse_lazy_frame
 from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.primitives.extent import largest_size
 from fastml._kernels.primitives.transpose import transpose
@@ -129,12 +129,11 @@ def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Rows:
         and X.flags.carray
         and 0 < X.size <= MOST_SIDE
     ):
-        if issparse(X):
-            matrix = as_sparse(X, name)
-        elif is_sparse_frame(X):
-            matrix = as_sparse(X.sparse.to_coo(), name)
+        matrix = frame_values(X, name, keep_sparse=True) if is_frame(X) else X
+        if issparse(matrix):
+            matrix = as_sparse(matrix, name)
         else:
-            matrix = as_numbers(X, name)
+            matrix = as_numbers(matrix, name)
             _check_shape(matrix.shape, name)
             matrix = kernel_ready(matrix, _float_dtype(matrix))
     if finite:

@@ -10,13 +10,6 @@ def is_frame(X: Any) -> bool:
     return type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X)
 
 
-def is_sparse_frame(X: Any) -> bool:
-    """Whether X is a pandas frame of sparse numbers, as `get_dummies(sparse=True)` makes."""
-    if not nw.dependencies.is_pandas_dataframe(X) or not X.shape[1]:
-        return False
-    return all(hasattr(dtype, "fill_value") and dtype.kind in "biuf" and dtype.fill_value == 0 for dtype in X.dtypes)
-
-
 def refuse_lazy_frame(X: Any, name: str) -> None:
     if nw.dependencies.is_polars_lazyframe(X):
         raise TypeError(f"{name} is a lazy frame. Call collect() on it first.")
@@ -55,14 +48,16 @@ def _numeric_column(column: nw.Series[Any], name: str) -> np.ndarray:
     )
 
 
-def frame_values(X: Any, name: str) -> np.ndarray:
-    """A frame's numbers, in any layout."""
+def frame_values(X: Any, name: str, keep_sparse: bool = False) -> Any:
+    """A frame's numbers, in any layout; with `keep_sparse`, those of `get_dummies(sparse=True)` as a sparse matrix."""
     if 0 in X.shape:
         return np.empty(X.shape)
     if nw.dependencies.is_pandas_dataframe(X):
         dtypes = set(X.dtypes.tolist())
         if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
             return X.to_numpy(np.result_type(*dtypes))  # often a view
+        if keep_sparse and all(dtype.kind in "biuf" and getattr(dtype, "fill_value", 1) == 0 for dtype in dtypes):
+            return X.sparse.to_coo()
     elif all(dtype.is_float() or dtype.is_integer() for dtype in nw.from_native(X).schema.values()):
         return nw.from_native(X, eager_only=True).to_numpy()
     return np.stack([_numeric_column(column, name) for column in _columns(X)]).T

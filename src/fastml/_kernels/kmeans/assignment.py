@@ -16,7 +16,7 @@ from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.codes import CodedRows
 from fastml._kernels.primitives.metrics import Euclidean
 from fastml._kernels.primitives.panels import fill_panel, padded, prefetch_rows
-from fastml._kernels.primitives.tile import ROWS, WIDTH, tile
+from fastml._kernels.primitives.tile import ROWS, WIDTH, half_tile, tile
 from fastml._runtime.compile import inlined, kernel
 from fastml._runtime.launch import claim, count_blocks, join, parallel, shared_block_size
 from fastml._runtime.memory import scratch
@@ -107,7 +107,10 @@ def _assign(
             best = second = simd.splat(scorer.worst, totals.dtype, WIDTH)
             nearest = simd.splat(0, totals.dtype, WIDTH)  # lanes as wide as the scores' are faster to select
             for top in range(0, n_rivals, ROWS):
-                tile(Euclidean(False), scorer.centres, rivals[:n_rivals], top, panel, totals[top:])
+                if n_rivals - top > ROWS // 2:
+                    tile(Euclidean(False), scorer.centres, rivals[:n_rivals], top, panel, totals[top:])
+                else:
+                    half_tile(Euclidean(False), scorer.centres, rivals[:n_rivals], top, panel, totals[top:])
                 for at in range(top, min(top + ROWS, n_rivals)):
                     centre = rivals[np.uintp(at)]
                     scores = scorer.centre_scores(simd.load(totals, (at, 0), WIDTH), centre)

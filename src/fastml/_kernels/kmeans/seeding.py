@@ -13,7 +13,7 @@ from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.codes import PULLED_IN_SQUARE, CodedRows
 from fastml._kernels.primitives.metrics import UNDERFLOW, Euclidean, total_steps
 from fastml._kernels.primitives.panels import pack_panels, padded, prefetch_rows
-from fastml._kernels.primitives.tile import ALL_LANES, ROWS, WIDTH, relative_error, tile
+from fastml._kernels.primitives.tile import ALL_LANES, ROWS, WIDTH, half_tile, relative_error, tile
 from fastml._runtime.compile import kernel
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 from fastml._runtime.memory import scratch
@@ -86,7 +86,10 @@ def _estimate_gains(
             for r in range(n_trials):
                 terms[r] = estimates.terms[candidates[top + r]] if len(estimates.terms) else 0
             for p in range(block * PANELS_PER_BLOCK, min((block + 1) * PANELS_PER_BLOCK, len(estimates.panels))):
-                tile(Euclidean(True), estimates.rows, candidates, top, estimates.panels[np.uintp(p)], totals)
+                if n_trials > ROWS // 2:
+                    tile(Euclidean(True), estimates.rows, candidates, top, estimates.panels[np.uintp(p)], totals)
+                else:
+                    half_tile(Euclidean(True), estimates.rows, candidates, top, estimates.panels[np.uintp(p)], totals)
                 reaches, doubts = (
                     simd.load(estimates.reaches, p * WIDTH, WIDTH),
                     simd.load(estimates.doubts, p * WIDTH, WIDTH),

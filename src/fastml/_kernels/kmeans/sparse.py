@@ -5,7 +5,8 @@ import numpy as np
 from fastml._kernels.kmeans.sums import HEAD, WEIGHT, Summary
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.csr import Csr, Sparse, as_csr
-from fastml._kernels.primitives.metrics import LEAST_SAFE_SQUARE, Euclidean
+from fastml._kernels.primitives.metrics import LEAST_SAFE_SQUARE, Euclidean, total_steps
+from fastml._kernels.primitives.tile import Products
 from fastml._runtime.compile import kernel, outlined
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 from fastml._runtime.memory import scratch
@@ -16,11 +17,13 @@ TRUSTED_SHARE = 2.0**-9
 
 
 @kernel
-def _transpose_centres(centres: np.ndarray, columns: np.ndarray, squares: np.ndarray) -> None:
-    for f in range(centres.shape[1]):
-        for centre in range(len(centres)):
-            value = columns[f, centre] = np.float64(centres[centre, f])
-            squares[centre] += value * value
+def _transpose_centres(centres: np.ndarray, features: np.ndarray, columns: np.ndarray, squares: np.ndarray) -> None:
+    """Fill `squares`, and the rows of `columns` that `features` names."""
+    for centre in range(len(centres)):
+        squares[centre] = total_steps(Products(), centres[centre], centres[centre])
+    for f in features:
+        for centre in range(columns.shape[1]):
+            columns[f, centre] = centres[centre, f] if centre < len(centres) else 0
 
 
 @outlined
@@ -95,14 +98,14 @@ def measure(X: Sparse, centres: np.ndarray, to_all: bool = False) -> tuple[np.nd
     """Each row's nearest centre, and as columns its distance to that one or to all."""
     (n, n_features), k = X.shape, len(centres)
     width = count_blocks(k, LANES) * LANES
-    columns, squares = np.zeros((n_features, width)), np.zeros(width)
-    _transpose_centres(centres, columns, squares)
+    columns, squares, rows = np.empty((n_features, width)), np.zeros(width), as_csr(X)
+    _transpose_centres(
+        centres, rows.columns if X.nnz < n_features / 4 else np.arange(n_features, dtype=np.int32), columns, squares
+    )
     labels, distances = np.empty(n, np.int32), np.empty((n, k if to_all else 1))
     space = scratch((width,), np.float64), scratch((n_features,), np.float64)
     nanoseconds = width * (n + 0.15 * X.nnz)
-    _measure(
-        count_blocks(n, ROWS_PER_BLOCK), nanoseconds, as_csr(X), centres, columns, squares, *space, labels, distances
-    )
+    _measure(count_blocks(n, ROWS_PER_BLOCK), nanoseconds, rows, centres, columns, squares, *space, labels, distances)
     return labels, distances
 
 

@@ -75,6 +75,11 @@ def _sort_lists(
     for block in claim(team):
         for query in range(block * QUERIES_PER_BLOCK, min((block + 1) * QUERIES_PER_BLOCK, len(starts) - 1)):
             some_keys, some_tags = keys[starts[query] : starts[query + 1]], tags[starts[query] : starts[query + 1]]
+            rising = True
+            for at in range(len(some_keys) - 1):
+                rising &= some_keys[at] < some_keys[at + 1]
+            if rising:
+                continue
             sort_pairs(some_keys, some_tags, all_keys[thread], all_tags[thread])
             for at in range(len(some_keys)):
                 some_keys[at], some_tags[at] = all_keys[thread, at], all_tags[thread, at]

@@ -216,7 +216,7 @@ class TileIndex:
     def _sieves(self) -> Iterator[tuple[Any, int]]:
         """What makes each sieve from embedded queries, and how many false alarms it may raise for one."""
         if self._coded is not None:
-            yield self._coded.sieve, 64 + len(self.X) // 64
+            yield self._coded.sieve, 64 + len(self.X) // 32
         yield lambda rows: FloatSieve(rows, self._panels, -1.0, relative_error(rows), UNDERFLOW[rows.itemsize]), 2**62
 
     def search(self, queries: np.ndarray, collector: AnyCollector) -> None:
@@ -246,7 +246,7 @@ class TileIndex:
         block_size = shared_block_size(n, most, ROWS)
         run = max(1, min(RUN_BYTES // panels.strides[0], len(panels) // 32))
         n_runs = count_blocks(len(panels), run)
-        stride = scattering_stride(n_runs)
+        stride = scattering_stride(n_runs) if collector.n_needed else 1  # a radius search then lists points in order
         scores = scratch((block_size, room), panels.dtype)
         plan = Plan(
             todo, np.full(n, patience), n_guessed, block_size, run, stride, scores, np.empty(scores.shape, np.int32)

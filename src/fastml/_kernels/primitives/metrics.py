@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._kernels.primitives import simd
+from fastml._kernels.primitives.exponential import exp2, log2
 from fastml._kernels.primitives.simd import Vec
 from fastml._kernels.primitives.tile import Products, accumulate, takes_largest
 from fastml._runtime.compile import inlined, kernel_protocol, outlined
 
 IN_ORDER_FEATURES = 16  # up to here the features are added in order, as the kd-tree's lanes add them
-LANES = 8
+LANES, DOUBLE_LANES = 8, 16
 UNDERFLOW = {4: 1e-30, 8: 1e-290}  # by item size: a sum of squares below this may have lost digits
 LEAST_SAFE_SQUARE = UNDERFLOW[8]
 _SMALL_ANGLE = 1e-5
+_LEAST_NORMAL = 2.0**-1022
 Form = tuple[float, float, float]
 
 
@@ -161,10 +163,12 @@ class Minkowski(_Filtered, NamedTuple("Minkowski", [("p", float), ("stretch", fl
             total, exponent = math.frexp(simd.lane_sum(totals))
             whole = exponent // int(self.p)  # equal sums get equal roots, whatever scale each had
             return math.ldexp(math.ldexp(total, exponent - whole * int(self.p)) ** (1 / self.p), whole) / scale
-        total = 0.0
-        for f in range(len(x)):
-            total += (abs(np.float64(x[f]) - y[f]) / largest) ** self.p
-        return total ** (1 / self.p) * largest
+        totals = simd.splat(0, np.float64, DOUBLE_LANES)
+        for f in range(0, len(x), DOUBLE_LANES):
+            u, w = simd.load_rest(x, f, DOUBLE_LANES), simd.load_rest(y, f, DOUBLE_LANES)
+            shares = simd.absolute(simd.convert(u, np.float64) - simd.convert(w, np.float64)) / largest
+            totals += simd.select(shares > 0, exp2(log2(simd.maximum(shares, _LEAST_NORMAL)) * self.p), 0)
+        return simd.lane_sum(totals) ** (1 / self.p) * largest
 
     def reach(self, limit: float) -> float:
         return (limit * self.stretch) ** 2

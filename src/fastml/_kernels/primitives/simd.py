@@ -1,7 +1,7 @@
 """Vector operations for kernels.
 
-Vectors take `+ - * /`, comparisons (which give masks) and `& | ~` on masks. A scalar operand is converted to the
-vector's own type and repeated, so constants need no types. Nothing is fused or reordered.
+Vectors take `+ - * /`, comparisons (which give masks), `& | ~` and logical shifts. A scalar operand is converted
+to the vector's own type and repeated, so constants need no types. Nothing is fused or reordered.
 Indices are integers or tuples of them, never negative; lanes run along the last axis, which must be contiguous.
 """
 
@@ -66,6 +66,7 @@ for _name, _emit in {
     "and": ir.IRBuilder.and_,
     "or": ir.IRBuilder.or_,
     "lshift": ir.IRBuilder.shl,
+    "rshift": ir.IRBuilder.lshr,
 }.items():
     _define_operator(getattr(operator, f"__{_name}__"), _emit)
     _define_operator(getattr(operator, f"__i{_name}__"), _emit)
@@ -218,12 +219,13 @@ def lane_numbers(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def float_bits(_: Any, vector: Any) -> Any:
-    """The bits of float32 lanes as int32, which order positive floats as their values do."""
-    bit_type = ir.VectorType(INT32, vector.lanes)
-    return Vector(types.int32, vector.lanes)(vector), lambda context, builder, _, args: builder.bitcast(
-        args[0], bit_type
-    )
+def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
+    """The bits of each lane as `dtype`, which is as wide."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(signature.return_type))
+
+    return Vector(dtype.dtype, vector.lanes)(vector, dtype), emit
 
 
 @intrinsic

@@ -20,7 +20,7 @@ def _sort_run(keys: np.ndarray, tags: np.ndarray, out_keys: np.ndarray, out_tags
     n = len(keys)
     rough, ranks = simd.stack_array(np.int32, None, RUN), simd.stack_array(np.int32, None, RUN)
     for at in range(0, n, LANES):
-        leading = simd.float_bits(simd.convert(simd.load_rest(keys, at, LANES), np.float32)) & -RUN
+        leading = simd.reinterpret(simd.convert(simd.load_rest(keys, at, LANES), np.float32), np.int32) & -RUN
         simd.store(rough, at, leading | (simd.lane_numbers(LANES) + at))
     for at in range(0, n, LANES):
         some, below = simd.load(rough, at, LANES), simd.splat(0, np.int32, LANES)

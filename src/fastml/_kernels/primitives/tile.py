@@ -163,7 +163,7 @@ def _make_tile(n_rows: int) -> Any:
     return tile
 
 
-tile, single_row_tile = _make_tile(ROWS), _make_tile(1)
+tile, half_tile, single_row_tile = _make_tile(ROWS), _make_tile(ROWS // 2), _make_tile(1)
 SQUARE = 8 if VECTOR_BYTES > 16 else 4
 
 
