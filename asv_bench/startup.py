@@ -13,6 +13,7 @@ FIRST_USES = {
     "pairwise_distances": ("metrics", "pairwise_distances", 32, "subject(X[:1000], X)"),
     "NearestNeighbors": ("neighbors", "NearestNeighbors", 32, "subject().fit(X).kneighbors(X[:1000])"),
     "NearestNeighbors-kdtree": ("neighbors", "NearestNeighbors", 3, "subject().fit(X).kneighbors(X)"),
+    "NearestNeighbors-tree-then-tile": ("neighbors", "NearestNeighbors", 12, "subject().fit(X).kneighbors(X[:1000])"),
     "KNeighborsClassifier": ("neighbors", "KNeighborsClassifier", 32, "subject().fit(X, y).predict(X[:1000])"),
     "KNeighborsRegressor": ("neighbors", "KNeighborsRegressor", 32, "subject().fit(X, X[:, 0]).predict(X[:1000])"),
     "KMeans": ("cluster", "KMeans", 32, "subject(random_state=0, max_iter=20).fit(X)"),

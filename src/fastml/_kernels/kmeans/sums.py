@@ -131,7 +131,7 @@ class RunningSums:
 
     def _move(self, labels: np.ndarray) -> tuple[int, int]:
         X, parts, n_moves = self._X, self._parts, np.empty(len(self._parts), np.int64)
-        nanoseconds = 0.2 * len(X) + self._moves * (8 + 0.5 * X.shape[1])
+        nanoseconds = 0.4 * len(X) + self._moves * (30 + X.shape[1])
         _move_rows(
             len(parts),
             nanoseconds,
