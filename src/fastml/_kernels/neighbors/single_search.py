@@ -1,6 +1,7 @@
 """Search for one query: the threads share the points, not the queries."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastml._runtime.compile import kernel
 from fastml._runtime.launch import claim, join, parallel
 
 
+@lru_cache
 def scattering_stride(n: int) -> int:
     """A step that visits all of `range(n)`, modulo n, with the visits so far evenly spread at any time."""
     stride = int(n * 0.618)

@@ -166,8 +166,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to fetch the cache line of `array[index]`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = builder.bitcast(_pointer(context, builder, signature, args, 1), cgutils.voidptr_t)
-        v.call_llvm(builder, "prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
+        v.prefetch(builder, _pointer(context, builder, signature, args, 1))
 
     return types.none(array, index), emit
 

@@ -18,12 +18,14 @@ from numba.extending import intrinsic
 from fastml._kernels.primitives import vector_ir as v
 from fastml._kernels.primitives.vector_ir import INT32, INT64, VECTOR_BYTES, Vector
 from fastml._runtime.compile import CPU_FEATURES, CPU_NAME
+from fastml._runtime.memory import CACHE_LINE
 
 ROWS = 6
 VECTORS = 4 if VECTOR_BYTES == 64 else 2  # with ROWS, this fills the register file
 WIDTH = VECTORS * VECTOR_BYTES // 4
 # AMD's adders work beside its multipliers, so there a squared difference costs little more than a product.
 FREE_SUBTRACTION = CPU_NAME.startswith("znver")
+PREFETCH_FEATURES = 16
 ALL_LANES = -1 if WIDTH == 64 else 2**WIDTH - 1  # the bits of a full mask
 
 
@@ -126,6 +128,7 @@ def _make_tile(n_rows: int) -> Any:
     @intrinsic
     def tile(_: Any, metric: Any, rows: Any, ids: Any, first: Any, panel: Any, out: Any, starts: Any = None) -> Any:
         lanes, given = 8 * VECTOR_BYTES // panel.dtype.bitwidth, isinstance(starts, Vector)
+        halved = panel.dtype.bitwidth == 64  # then each pass skips half of the panel, which needs a prefetch
         step = metric.instance_class.step
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -138,7 +141,7 @@ def _make_tile(n_rows: int) -> Any:
             height = (
                 n_rows if step in ("product", "square") else min(n_rows, ROWS // 2)
             )  # the other steps need spare registers
-            for top, left in product(range(0, n_rows, height), range(0, WIDTH, VECTORS * lanes)):  # float64: two halves
+            for top, left in product(range(0, n_rows, height), range(0, WIDTH, VECTORS * lanes)):
                 columns = range(left, left + VECTORS * lanes, lanes)
                 begins = [v.shuffle(builder, args[6], args[6], range(c, c + lanes)) if given else zero for c in columns]
                 totals = {
@@ -146,6 +149,8 @@ def _make_tile(n_rows: int) -> Any:
                 }
                 with _features(builder, builder.extract_value(points.shape, 0)) as feature:
                     line = builder.gep(points.data, [builder.mul(feature, INT64(WIDTH))])
+                    for column in columns[:: CACHE_LINE // VECTOR_BYTES] if halved else ():
+                        v.prefetch(builder, builder.gep(line, [INT64(PREFETCH_FEATURES * WIDTH + column)]))
                     ys = [v.load_lanes(builder, builder.gep(line, [INT64(column)]), lanes) for column in columns]
                     for r, row_totals in totals.items():
                         x = v.broadcast(builder, builder.load(builder.gep(pointers[r], [feature])), lanes)

@@ -67,6 +67,11 @@ def store_lanes(builder: Any, pointer: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
 
+def prefetch(builder: Any, pointer: Any) -> None:
+    address = builder.bitcast(pointer, cgutils.voidptr_t)
+    call_llvm(builder, "prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))
+
+
 def compare(builder: Any, relation: str, x: Any, y: Any) -> Any:
     return (builder.fcmp_ordered if is_float(x) else builder.icmp_signed)(relation, x, y)
 
