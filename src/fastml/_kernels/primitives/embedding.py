@@ -39,9 +39,12 @@ def embed(metric: Metric, X: np.ndarray) -> np.ndarray:
         _fill_unit_rows(count_blocks(len(X), ROWS_PER_BLOCK), X.size + 30 * len(X), X, metric.centred, out)
         return out
     if isinstance(metric, Haversine):
-        latitude, longitude = X.T.astype(np.float64, order="C")
-        ring = np.cos(latitude)
-        return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+        out = np.empty((len(X), 3))
+        for column, function in enumerate((np.cos, np.sin)):
+            function(X[:, 1], out=out[:, column], dtype=np.float64)
+        out[:, :2] *= np.cos(X[:, :1], out=out[:, 2:], dtype=np.float64)
+        np.sin(X[:, 0], out=out[:, 2], dtype=np.float64)
+        return out
     return X
 
 
