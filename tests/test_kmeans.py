@@ -67,7 +67,11 @@ def test_steps_against_the_reference(store, dtype, n, d, kind, seed, data):
 
 @each_dtype
 @pytest.mark.parametrize("kind", REAL_KINDS)
-@pytest.mark.parametrize(("n", "d", "k"), [(5003, 2, 40), (3001, 5, 257), (4099, 13, 9), (4099, 33, 70)])
+@pytest.mark.parametrize(
+    ("n", "d", "k"),
+    [(5003, 2, 40), (4099, 13, 9), (3001, 5, 257), (4099, 60, 9), (4099, 33, 70), (2051, 101, 49), (2051, 259, 8)],
+    ids=["sweep", "wider sweep", "gaps", "codes", "codes and gaps", "elkan", "wider elkan"],
+)
 def test_steps_on_thousands_of_rows(n, d, k, kind, dtype):
     X, init = make_pair(kind, n, k, d, dtype)
     check_step(X, init, 7)
@@ -80,7 +84,7 @@ def test_steps_on_thousands_of_sparse_rows(kind, dtype):
     check_step(X, init, 5, store=sp.csr_array)
 
 
-@pytest.mark.parametrize("d", [2, 20])
+@pytest.mark.parametrize("d", [2, 20, 80])
 def test_an_outlier_leaves_no_trace_in_the_cluster_it_left(d):
     X = make_rows("normal", 4000, d)
     X[-2:] = [[1e17], [3e16]]
@@ -90,7 +94,7 @@ def test_an_outlier_leaves_no_trace_in_the_cluster_it_left(d):
 
 @pytest.mark.parametrize("kind", ["normal", "blobs", "uneven_columns"])
 @pytest.mark.parametrize("tol", [0, 1e-4, 0.05])
-@pytest.mark.parametrize("d", [2, 16])
+@pytest.mark.parametrize("d", [2, 16, 50, 257])
 def test_whole_runs_against_the_reference(d, tol, kind, rng):
     X, init = make_pair(kind, 3000, 12, d)
     weights = rng.random(3000) * (X[:, -1] < np.quantile(X[:, -1], 0.6))
@@ -109,6 +113,22 @@ def test_ties_go_to_the_lowest_centre(d, store, dtype):
     centers = np.unique(init, axis=0)[::-1]
     model = KMeans(len(centers), init=centers).fit(centers)
     assert_array_equal(model.predict(store(X)), reference.pairwise_distances_argmin_min(X, centers)[0])
+
+
+@each_dtype
+def test_ties_go_to_the_lowest_centre_under_elkans_bounds(dtype):
+    X, init = (np.tile(part, 64) for part in make_pair("integers", 2100, 30, 4, dtype))
+    for step in (1, 2, 3):
+        check_step(X, init, step)
+
+
+@each_dtype
+@pytest.mark.parametrize("d", [3, 80, 260])
+def test_a_start_far_outside_the_data(d, dtype):
+    X, init = make_pair("blobs", 2100, 9, d, dtype)
+    init[::2] *= np.logspace(1, 25, 5)[:, None].astype(dtype)
+    for step in (1, 2, 4):
+        check_step(X, init, step)
 
 
 def test_a_tie_that_arises_later_also_goes_to_the_lowest_centre():

@@ -10,6 +10,7 @@ from processes import finish, run_python, start_python
 
 import fastml
 from fastml._runtime.launch import claim, join, parallel
+from fastml._runtime.stages import ends_stage, next_block, open_stage, staged
 from fastml._runtime.threads import allowed_threads, thread_count
 from fastml.cluster import KMeans, MiniBatchKMeans
 
@@ -28,6 +29,32 @@ def fail_at(team, bad_block):
     for block in claim(team):
         if block == bad_block:
             raise IndexError
+
+
+@staged
+def shrink(team, stages, visits, sums, stage):
+    """Each stage has one block fewer, and notes what it finds done at its end."""
+    join(team)
+    while True:
+        block = next_block(stages)
+        if block < 0:
+            return
+        visits[block] += 1
+        if ends_stage(stages):
+            for count in visits:
+                sums[stage[0]] += count
+            stage[0] += 1
+            open_stage(stages, len(visits) - stage[0])
+
+
+@pytest.mark.parametrize("n_blocks", [1, 2, 501])
+@pytest.mark.parametrize("nanoseconds", [1, 1e6], ids=["serial", "parallel"])
+def test_a_stage_ends_when_each_of_its_blocks_has_run_once(n_blocks, nanoseconds):
+    visits, sums = np.zeros((2, n_blocks), np.int64)
+    shrink(n_blocks, nanoseconds, visits, sums, np.zeros(1, np.int64))
+    sizes = np.arange(n_blocks, 0, -1)
+    assert visits.tolist() == sizes.tolist()
+    assert sums.tolist() == sizes.cumsum().tolist()
 
 
 @pytest.mark.parametrize("n_blocks", [0, 1, 2, 1001])
@@ -96,6 +123,8 @@ JOB = """
             model = fastml.cluster.KMeans(20, max_iter=5, random_state=0).fit(X)
             found = fastml.neighbors.NearestNeighbors().fit(X[:, :3]).kneighbors(X[:2000, :3])
             results = model.cluster_centers_, model.labels_, np.float64(model.inertia_), *found, model.transform(X)
+            for rows, k in ((X[:, :4], 5), (X.reshape(2500, 128), 48)):
+                results += (fastml.cluster.KMeans(k, max_iter=9, random_state=0).fit(rows).cluster_centers_,)
         return hashlib.sha256(b"".join(result.tobytes() for result in results)).hexdigest()
 """
 

@@ -47,8 +47,8 @@ def _prediction(dtype: type) -> None:
 
 
 def _kmeans(dtype: type) -> None:
-    wide = _rows(4096, 32, dtype)
-    for X in (wide, wide[:, :2], csr_array(wide[:200])):
+    wide = _rows(4096, 256, dtype)
+    for X in (wide, wide[:, :32], wide[:200, :32], wide[:, :2], csr_array(wide[:200])):
         for model in (cluster.KMeans(16, max_iter=3), cluster.MiniBatchKMeans(16, max_iter=1)):
             model.fit(X).predict(X[:1])
         metrics.pairwise_distances_argmin_min(X, X[:4])

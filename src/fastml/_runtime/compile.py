@@ -51,6 +51,11 @@ def outlined(function: Compiled) -> Compiled:
     return numba.njit(**{**_INLINED, "forceinline": False})(function)
 
 
+def callable_too(part: Any) -> Compiled:
+    """A kernel with the source of an `inlined` function, for Python to call."""
+    return kernel(part.py_func)
+
+
 def _dispatch_on_class(declaration: Compiled) -> None:
     @overload_method(types.BaseNamedTuple, declaration.__name__, jit_options=_INLINED, strict=False)
     @wraps(declaration)

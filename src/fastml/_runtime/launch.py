@@ -177,7 +177,11 @@ def _plain_threads(pid: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(allowed_threads(), thread_name_prefix="fastml")
 
 
-def _run_round(worker: Compiled, start: int, stop: int, run: int, n_threads: int, args: tuple[Any, ...]) -> None:
+def run_team(worker: Compiled, start: int, stop: int, run: int, n_threads: int, args: tuple[Any, ...]) -> None:
+    """Run the worker on so many threads, which claim the blocks from `start` to `stop`, `run` at a time."""
+    if n_threads == 1:
+        worker(np.array((start, stop, stop, 0, 0, 0, 0), np.int64), *args)
+        return
     driver = 0 if forked() or _inherited_threads else _driver_address()  # GNU OpenMP kills a forked child
     team = np.array((start, stop, run, 0, 0, n_threads if driver else 0, driver), np.int64)
     if driver:
@@ -220,10 +224,7 @@ def parallel(function: Compiled) -> Callable[..., None]:
         while done < n_blocks:
             stop = min(n_blocks, done + n_threads * max(1, int(blocks_per_second * ROUND_SECONDS / n_threads)))
             began = time.perf_counter()
-            if n_threads == 1:
-                worker(np.array((done, stop, stop, 0, 0, 0, 0), np.int64), *args)
-            else:
-                _run_round(worker, done, stop, run, n_threads, args)
+            run_team(worker, done, stop, run, n_threads, args)
             blocks_per_second = min(4 * blocks_per_second, (stop - done) / (time.perf_counter() - began + 1e-9))
             done = stop
 

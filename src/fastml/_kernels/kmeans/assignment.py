@@ -61,6 +61,35 @@ def _choose_rows(
     return n_unsure, n
 
 
+@inlined
+def resolve_doubts(
+    scorer: Any,
+    X: np.ndarray,
+    centres: np.ndarray,
+    ids: np.ndarray,
+    rivals: np.ndarray,
+    totals: np.ndarray,
+    cutoff: simd.Vec,
+    doubtful: int,
+    winners: np.ndarray,
+    found: np.ndarray,
+) -> int:
+    """Stage 3 for the doubtful lanes: overwrite their winners and bounds. Return how many pairs were measured."""
+    exact, n_pairs = simd.stack_array(np.float64, None, WIDTH), 0
+    simd.store(exact, 0, simd.splat(np.inf, np.float64, WIDTH))
+    for at in range(len(rivals)):
+        centre = rivals[at]
+        rest = doubtful & simd.bits(scorer.centre_scores(simd.load(totals, (at, 0), WIDTH), centre) <= cutoff)
+        while rest:
+            lane = simd.lowest_bit(rest)
+            rest, n_pairs = rest & (rest - 1), n_pairs + 1
+            distance = Euclidean(False).distance(X[ids[lane]], centres[centre])
+            if distance < exact[lane]:
+                exact[lane], winners[lane] = distance, centre
+                found[0, lane], found[1, lane] = distance * UP + TINY, 0
+    return n_pairs
+
+
 @parallel
 def _assign(
     team: np.ndarray,
@@ -82,7 +111,7 @@ def _assign(
         space.tallies[thread],
     )
     winners, found = simd.stack_array(np.int32, None, WIDTH), simd.stack_array(np.float32, 2, WIDTH)
-    exact, pruning = simd.stack_array(np.float64, None, WIDTH), len(bounds.gaps) > 0
+    pruning = len(bounds.gaps) > 0
     for block in claim(team):
         start, stop = block * block_size, min((block + 1) * block_size, len(X))
         n_unsure, n = _choose_rows(bounds, labels, start, stop, whole_from, space, thread)
@@ -123,20 +152,9 @@ def _assign(
             simd.store(found, (1, 0), lower)
             doubtful = simd.bits((second <= cutoff) & simd.first_lanes(len(lanes), WIDTH))
             if doubtful:
-                simd.store(exact, 0, simd.splat(np.inf, np.float64, WIDTH))
-                for at in range(n_rivals):
-                    centre = rivals[at]
-                    rest = doubtful & simd.bits(
-                        scorer.centre_scores(simd.load(totals, (at, 0), WIDTH), centre) <= cutoff
-                    )
-                    while rest:
-                        lane = simd.lowest_bit(rest)
-                        rest &= rest - 1
-                        tallies[EXACT_PAIRS] += 1
-                        distance = Euclidean(False).distance(X[lanes[lane]], centres[centre])
-                        if distance < exact[lane]:
-                            exact[lane], winners[lane] = distance, centre
-                            found[0, lane], found[1, lane] = distance * UP + TINY, 0
+                tallies[EXACT_PAIRS] += resolve_doubts(
+                    scorer, X, centres, lanes, rivals[:n_rivals], totals, cutoff, doubtful, winners, found
+                )
             if whole:
                 simd.store(labels, start + first, simd.load(winners, 0, WIDTH))
                 if len(bounds.upper):
@@ -150,15 +168,26 @@ def _assign(
                 labels[row], bounds.upper[row], bounds.lower[row] = winners[lane], found[0, lane], others
 
 
+@inlined
+def nearest_exactly(x: np.ndarray, centres: np.ndarray) -> int:
+    """Stage 3 alone. Ties go to the lowest centre."""
+    nearest, least = 0, np.inf
+    for centre in range(len(centres)):
+        distance = Euclidean(False).distance(x, centres[centre])
+        if distance < least:
+            nearest, least = centre, distance
+    return nearest
+
+
 @kernel
 def label_exactly(X: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> None:
-    """Stage 3 alone, for a few rows. Ties go to the lowest centre."""
     for row in range(len(X)):
-        labels[row], least = 0, np.inf
-        for centre in range(len(centres)):
-            distance = Euclidean(False).distance(X[row], centres[centre])
-            if distance < least:
-                labels[row], least = centre, distance
+        labels[row] = nearest_exactly(X[row], centres)
+
+
+def codes_fail(exact_pairs: int, n: int, k: int) -> bool:
+    """Whether a pass measured so many pairs exactly that the rows must lie closer together than codes can tell."""
+    return exact_pairs > n * (0.5 + k / 16)
 
 
 class Assigner:
@@ -211,6 +240,6 @@ class Assigner:
         if pruning:  # while the gaps spare little, try them ever more rarely
             wasted = tile_pairs > 0.8 * k * self._survivors and self._survivors > n / 4
             self._rounds_to_gaps, self._pause = (self._pause, 2 * self._pause + 2) if wasted else (0, 0)
-        if coded is not None and exact_pairs > n * (0.5 + k / 16):  # the rows lie closer than the codes can tell
+        if coded is not None and codes_fail(exact_pairs, n, k):
             self._use(None)
         return self._labels[:n]

@@ -5,13 +5,18 @@ from functools import cached_property
 import numpy as np
 
 from fastml._kernels.kmeans.assignment import Assigner, label_exactly
+from fastml._kernels.kmeans.elkan import ElkanAssigner, elkan_pays
+from fastml._kernels.kmeans.run import Iterations, Run
 from fastml._kernels.kmeans.seeding import DenseSeeder
+from fastml._kernels.kmeans.singles import Singles, as_singles
 from fastml._kernels.kmeans.sums import RunningSums, Summary, cost_about
+from fastml._kernels.kmeans.sweep import Sweeper, sweep_pays
 from fastml._kernels.primitives.codes import CodedRows, encode, fit_grid
 from fastml._kernels.primitives.metrics import Euclidean
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 
 CODES_FROM_ROWS = 2048
+SEEDING_CODES_FROM_FEATURES = 7
 EXACT_UP_TO_STEPS = 60_000
 ROWS_PER_BLOCK = 512
 
@@ -57,15 +62,44 @@ def nearest_centres(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return Assigner(X, k, coded, keeps_bounds=False).assign(centres)
 
 
-class DenseRun:
-    """One run of Lloyd's iteration."""
+class DenseRun(Run):
+    """By sweeps, Elkan's bounds or Hamerly's. The first two hand over to the last if their precision is too low."""
 
     def __init__(self, points: "DensePoints", centres: np.ndarray) -> None:
-        self._X = points.X
+        self._X, self._points = points.X, points
         self._sums = RunningSums(points.X, points.weights, centres)
-        coded = points.coded if _codes_pay(points.X, len(centres), passes=20) else None
-        self.assign = Assigner(points.X, len(centres), coded, keeps_bounds=True).assign
-        self.update, self.summary = self._sums.update, self._sums.summary
+        self.summary = self._sums.summary
+        singles = points.singles if sweep_pays(points.X, len(centres)) else None
+        self._sweeper = None if singles is None else Sweeper(points.X, singles, self._sums.ledger, centres)
+        self._assigner: Assigner | ElkanAssigner | None = None
+
+    def assign(self, centres: np.ndarray, drifts: np.ndarray | None = None) -> np.ndarray:
+        X, k = self._X, len(centres)
+        if self._assigner is None:
+            coded, drifts = self._points.coded if _codes_pay(X, k, passes=20) else None, None
+            if coded is not None and elkan_pays(X.shape[1], k):
+                self._assigner = ElkanAssigner(X, k, coded)
+            else:
+                self._assigner = Assigner(X, k, coded, keeps_bounds=True)
+        elif isinstance(self._assigner, ElkanAssigner) and not self._assigner.worthwhile:
+            self._assigner, drifts = Assigner(X, k, None, keeps_bounds=True), None
+        return self._assigner.assign(centres, drifts)
+
+    def update(self, labels: np.ndarray) -> int:
+        return self._sums.update(labels)
+
+    def _sweep(self, sweeper: Sweeper, most: int, tol: float) -> Iterations:
+        outcome = sweeper.sweep(most, tol)
+        if outcome.n_stale:
+            self._sums.refresh(sweeper.labels)
+        self._sweeper = sweeper if outcome.worthwhile else None
+        return Iterations(outcome.n_sweeps, outcome.shift, sweeper.labels, outcome.n_moved)
+
+    def begin(self, centres: np.ndarray) -> np.ndarray:
+        return super().begin(centres) if self._sweeper is None else self._sweep(self._sweeper, 0, 0.0).labels
+
+    def iterate(self, centres: np.ndarray, most: int, tol: float) -> Iterations:
+        return super().iterate(centres, most, tol) if self._sweeper is None else self._sweep(self._sweeper, most, tol)
 
     def own_distances(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return own_distances(self._X, centres, labels)
@@ -85,11 +119,16 @@ class DensePoints:
     def coded(self) -> CodedRows | None:
         return _coded(self.X)
 
+    @cached_property
+    def singles(self) -> Singles | None:
+        return as_singles(self.X)
+
     def rows(self, ids: np.ndarray) -> np.ndarray:
         return self.X[ids]
 
-    def seeder(self, n_trials: int, first: int) -> DenseSeeder:
-        return DenseSeeder(self.X, self.weights, self.coded, n_trials, first)
+    def seeder(self, k: int, n_trials: int, first: int) -> DenseSeeder:
+        narrow = self.X.shape[1] < SEEDING_CODES_FROM_FEATURES or sweep_pays(self.X, k)
+        return DenseSeeder(self.X, self.weights, self.singles if narrow else self.coded, n_trials, first)
 
     def run(self, centres: np.ndarray) -> DenseRun:
         return DenseRun(self, centres)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._kernels.kmeans import dense, sparse
-from fastml._kernels.kmeans.sums import move_centres
 from fastml._kernels.primitives.csr import Sparse
 from fastml._runtime.progress import steps
 
@@ -79,8 +78,11 @@ def plus_plus(
     n_trials = n_trials or 2 + int(math.log(k))
     shares = None if points.weights is None else cumulative_shares(points.weights)
     first = int(draw_rows(points.X.shape[0], shares, 1, random)[0])
-    seeder, draws = points.seeder(n_trials, first), random.random_sample((k - 1, n_trials))
-    return np.array([first, *(seeder.add_seed(draws[step]) for step in steps(k - 1, label))])
+    seeder, draws, seeds = points.seeder(k, n_trials, first), random.random_sample((k - 1, n_trials)), [first]
+    for step in steps(k - 1, label):
+        if step + 1 == len(seeds):  # a call may take many steps
+            seeds += seeder.add_seeds(draws[step:])
+    return np.array(seeds)
 
 
 def _fill_empty_clusters(points: Points, labels: np.ndarray, distances: np.ndarray, empty: np.ndarray) -> np.ndarray:
@@ -112,23 +114,23 @@ def _fill_empty_clusters(points: Points, labels: np.ndarray, distances: np.ndarr
 
 def lloyd(points: Points, start: np.ndarray, max_iter: int, tol: float, label: str | None = None) -> Clustering:
     """Iterate from these centres until no row moves, or they move by at most `tol` of the mean column variance."""
-    centres, drifts, no_counts = start.copy(), np.empty(len(start), np.float32), np.zeros(len(start))
+    centres = start.copy()
     run = points.run(centres)
-    summary = run.summary
-    labels = run.assign(centres)
-    run.update(labels)
+    summary, labels = run.summary, run.begin(centres)
     if tol > 0:
         tol *= run.cost_about_point(summary.overall_mean(start.shape[1])) / (summary.weights.sum() * start.shape[1])
-    settled = False
-    for iteration in steps(max_iter, label):  # noqa: B007
+    n_iter, settled = 0, False
+    for iteration in steps(max_iter, label):
+        if iteration < n_iter:  # a call may take many steps
+            continue
         if np.count_nonzero(summary.weights) < len(centres):
             empty = np.flatnonzero(summary.weights == 0)
             settled &= not run.update(_fill_empty_clusters(points, labels, run.own_distances(centres, labels), empty))
         if settled:
+            n_iter += 1
             break
-        shift = move_centres(summary, no_counts, centres, drifts)
-        labels = run.assign(centres, drifts)
-        settled = not run.update(labels)
+        count, shift, labels, n_moved = run.iterate(centres, max_iter - n_iter, tol)
+        n_iter, settled = n_iter + count, not n_moved
         if shift <= tol:
             break
-    return Clustering(centres, labels, run.cost(centres), iteration + 1, int(np.count_nonzero(summary.weights)))
+    return Clustering(centres, labels, run.cost(centres), n_iter, int(np.count_nonzero(summary.weights)))

@@ -12,7 +12,8 @@ from fastml._kernels.primitives.tile import relative_error
 from fastml._runtime.compile import kernel, kernel_protocol
 
 UP, DOWN, TINY, HUGE = 1 + 2.0**-21, 1 - 2.0**-21, 1e-35, 3e38  # for rounding float32 bounds outwards
-_WORST_CODE_SCORE = 2.0**31 - 1
+WORST_CODE_SCORE = 2.0**31 - 1
+SINGLE_SLACK = 2048  # covers the rounding of a squared distance between codes in float32
 
 
 @kernel_protocol
@@ -24,6 +25,9 @@ class Scorer(Protocol):
 
     def settle(self, best: Vec, second: Vec, labels: Vec, ids: Vec) -> tuple[Vec, Vec, Vec]:
         """The highest score that the nearest centre can have; and float32 bounds on the two scores' distances."""
+
+    def least_distances(self, scores: Vec, squares: Vec, errors: Vec) -> Vec:
+        """For codes only: float32 lower bounds on the distances of rows with these squares and errors."""
 
 
 class FloatScorer(NamedTuple):
@@ -70,17 +74,20 @@ class CodeScorer(NamedTuple):
         squares, error = simd.gather(self.squares, ids), simd.gather(self.errors, ids)
         base, step, blur = simd.convert(squares, np.float64), 2 / self.zoom, self.centre_error
         near = simd.sqrt(simd.convert(base + simd.convert(best, np.float64) * step + 4, np.float32)) * UP + blur
-        far = simd.convert(base + simd.convert(second, np.float64) * step - 4, np.float32)
-        far = simd.sqrt(simd.maximum(far, 0)) * DOWN - blur
         # Rounding the row moves a distance by its error at most, and a difference of two squared distances by
         # twice its error times the distance between the two centres.
         beaten = simd.minimum(near + error * 2, simd.sqrt(near * near + error * (4.01 * RADIUS / self.zoom)))
         beaten = simd.convert(beaten * UP + blur, np.float64)
         cutoff = simd.convert(simd.minimum((beaten * beaten - base + 8) * (1 / step) + 1, self.worst), np.int32)
-        if len(self.centre_squares):
-            squares = simd.maximum(squares, simd.gather(self.centre_squares, labels))
-        cutoff = simd.select(squares < PULLED_IN_SQUARE, cutoff, self.worst)
-        return cutoff, (near + error) * (UP / self.scale), (far - error) * (DOWN / self.scale)
+        longest = (
+            simd.maximum(squares, simd.gather(self.centre_squares, labels)) if len(self.centre_squares) else squares
+        )
+        cutoff = simd.select(longest < PULLED_IN_SQUARE, cutoff, self.worst)
+        return cutoff, (near + error) * (UP / self.scale), self.least_distances(second, squares, error)
+
+    def least_distances(self, scores: Vec, squares: Vec, errors: Vec) -> Vec:
+        far = simd.convert(scores, np.float32) * (2 / self.zoom) + (simd.convert(squares, np.float32) - SINGLE_SLACK)
+        return (simd.sqrt(simd.maximum(far, 0)) * DOWN - self.centre_error - errors) * (DOWN / self.scale)
 
 
 @kernel
@@ -102,4 +109,4 @@ def code_scorer(grid: Grid, rows: Codes, panels: np.ndarray, centres: np.ndarray
     terms = (codes.squares * (0.5 / zoom)).astype(np.int32)
     pulled_in = codes.squares if wanted < 1 else codes.squares[:0]
     measures = rows.squares, rows.errors, terms, pulled_in, float(codes.errors.max()) / zoom
-    return CodeScorer(rows.words, codes.words, panels, _WORST_CODE_SCORE, *measures, zoom, grid.scale)
+    return CodeScorer(rows.words, codes.words, panels, WORST_CODE_SCORE, *measures, zoom, grid.scale)

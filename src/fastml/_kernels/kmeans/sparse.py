@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastml._kernels.kmeans.run import Run
 from fastml._kernels.kmeans.sums import HEAD, WEIGHT, Summary
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.csr import Csr, Sparse, as_csr
@@ -119,7 +120,7 @@ def _add_rows(X: Csr, weights: np.ndarray, labels: np.ndarray, totals: np.ndarra
 
 
 class SparseSeeder:
-    """Starts from row `first`; each `add_seed` picks one more."""
+    """Starts from row `first`; each `add_seeds` picks one more."""
 
     def __init__(self, points: "SparsePoints", first: int) -> None:
         self._points, self._newest = points, first
@@ -128,19 +129,21 @@ class SparseSeeder:
     def _squares(self, ids: np.ndarray) -> np.ndarray:
         return np.square(measure(self._points.X, self._points.rows(ids), to_all=True)[1])
 
-    def add_seed(self, shares: np.ndarray) -> int:
-        """Of the rows at these shares of the running potential, take the one that lowers it most."""
+    def add_seeds(self, draws: np.ndarray) -> list[int]:
+        """Of the rows at the shares `draws[0]` of the running potential, take the one that lowers it most."""
         weights = self._points.all_weights
         running = np.cumsum(weights * self._closest)
         if running[-1] > 0:
-            candidates = np.searchsorted(running, np.maximum(shares * running[-1], np.finfo(float).smallest_subnormal))
+            candidates = np.searchsorted(
+                running, np.maximum(draws[0] * running[-1], np.finfo(float).smallest_subnormal)
+            )
             squares = np.minimum(self._squares(candidates), self._closest[:, None])
             best = np.einsum("i,ij->j", weights, squares).argmin()
             self._newest, self._closest = int(candidates[best]), squares[:, best]
-        return self._newest
+        return [self._newest]
 
 
-class SparseRun:
+class SparseRun(Run):
     """One run of Lloyd's iteration. Summing all rows again costs little beside labelling them."""
 
     def __init__(self, points: "SparsePoints", centres: np.ndarray) -> None:
@@ -181,7 +184,7 @@ class SparsePoints:
     def rows(self, ids: np.ndarray) -> np.ndarray:
         return self.X[ids].toarray()
 
-    def seeder(self, n_trials: int, first: int) -> SparseSeeder:
+    def seeder(self, k: int, n_trials: int, first: int) -> SparseSeeder:
         return SparseSeeder(self, first)
 
     def run(self, centres: np.ndarray) -> SparseRun:

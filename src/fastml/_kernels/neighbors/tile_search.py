@@ -31,6 +31,7 @@ QUERY_BYTES = 192 * 1024  # a block's queries and their candidates, which stay i
 BLOCK_STEPS = 8e9
 LANES = 16
 LEAST_ROOM = 48
+CODES_FOR_ONE_FROM_BYTES = 2**19  # below this, encoding a single query takes longer than it saves
 UNPROVEN = -1  # in `patience`; lower values mean that it ran out
 
 
@@ -213,21 +214,21 @@ class TileIndex:
     def _panels(self) -> np.ndarray:
         return pack_panels(embed(self.metric, self.X))
 
-    def _sieves(self) -> Iterator[tuple[Any, int]]:
+    def _sieves(self, n_queries: int) -> Iterator[tuple[Any, int]]:
         """What makes each sieve from embedded queries, and how many false alarms it may raise for one."""
-        if self._coded is not None:
+        if (n_queries > 1 or self.X.nbytes > CODES_FOR_ONE_FROM_BYTES) and self._coded is not None:
             yield self._coded.sieve, 64 + len(self.X) // 32
         yield lambda rows: FloatSieve(rows, self._panels, -1.0, relative_error(rows), UNDERFLOW[rows.itemsize]), 2**62
 
     def search(self, queries: np.ndarray, collector: AnyCollector) -> None:
         rows = embed(self.metric, queries)
         if len(rows) == 1:
-            for make_sieve, patience in self._sieves():
+            for make_sieve, patience in self._sieves(len(rows)):
                 if search_one(self.metric, make_sieve(rows), self.X, queries[0], patience, collector):
                     return
         todo = np.arange(len(queries))
         n_guessed = 0 if isinstance(self.metric, Minkowski) else collector.n_needed  # its scores say too little
-        for make_sieve, patience in self._sieves():
+        for make_sieve, patience in self._sieves(len(rows)):
             sieve = make_sieve(rows if len(todo) == len(rows) else rows[todo])
             left = self._sift(sieve, queries, todo, collector, n_guessed, patience)
             if min(left.tolist()) >= 0:

@@ -105,7 +105,7 @@ def _encode_rows(team: np.ndarray, X: np.ndarray, grid: Grid, halves: np.ndarray
 def encode(X: np.ndarray, grid: Grid, to_pack: bool = False) -> Codes:
     """With `to_pack`, the words are fit to become panels in place."""
     n, length, n_words = len(X), padded(len(X)), (len(grid.centre) + 1) // 2
-    words = aligned_empty((length, n_words), np.int32) if to_pack else np.empty((n, n_words), np.int32)
+    words = (aligned_empty if n > 1 else np.empty)((length if to_pack else n, n_words), np.int32)
     words[n:] = 0
     codes = Codes(words, np.zeros(length, np.int32), np.zeros(length, np.float32))
     _encode_rows(count_blocks(n, ROWS_PER_BLOCK), 0.4 * X.size + 8 * n, X, grid, words.ravel().view(np.int16), codes)

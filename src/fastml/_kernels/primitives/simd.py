@@ -316,6 +316,19 @@ def bits(_: Any, mask: Any) -> Any:
     return types.int64(mask), emit
 
 
+@_with_literals
+def lanes_of(_: Any, word: Any, lanes: Any) -> Any:
+    """The mask whose `bits` are this integer."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    n = lanes.literal_value
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(builder.trunc(args[0], ir.IntType(n)), ir.VectorType(ir.IntType(1), n))
+
+    return Vector(types.boolean, n)(types.int64, lanes), emit
+
+
 @intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
     """The position of the lowest set bit, which must exist."""
