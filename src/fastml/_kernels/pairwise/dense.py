@@ -29,7 +29,7 @@ PANEL_BYTES_IN_CACHE = 192 * 1024
 BLOCK_STEPS = 2e9  # the most work in one block, so that Ctrl-C is seen soon
 MIRROR_ROWS = 64
 # From here on, one operation less in a step pays for centring.
-PRODUCT_FORM_FEATURES, PRODUCT_FORM_ROWS = 48, 1200 if FREE_SUBTRACTION else 128
+PRODUCT_FORM_FEATURES, PRODUCT_FORM_ROWS = 48, 480 if FREE_SUBTRACTION else 128
 MIRROR_ROW_BYTES = 256  # from here on, copying an entry is cheaper than computing it
 # An expansion below this share of its positive terms has lost too many digits to cancellation.
 TRUSTED_SHARE = {4: 2.0**-2, 8: 2.0**-9}
