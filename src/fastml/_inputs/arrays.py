@@ -65,7 +65,7 @@ def _float_dtype(array: Any) -> np.dtype:
     return FLOAT32 if array.dtype.kind == "f" and array.dtype.itemsize == 4 else FLOAT64
 
 
-def _check_shape(shape: tuple[int, ...], name: str) -> None:
+def check_shape(shape: tuple[int, ...], name: str) -> None:
     if len(shape) != 2:
         raise ValueError(
             f"Expected a 2D array for {name}, got a {len(shape)}D array of shape {shape}. Reshape your data: "
@@ -80,7 +80,7 @@ def _check_shape(shape: tuple[int, ...], name: str) -> None:
 
 def as_sparse(X: Any, name: str = "X") -> Rows:
     """A CSR array of floats with sorted, distinct indices. Stored zeros stay."""
-    _check_shape(X.shape, name)
+    check_shape(X.shape, name)
     if type(X) is np.ndarray:
         require_memory(32 * int(np.count_nonzero(X)), f"A sparse copy of {name}", "Make the other input dense.")
     X = csr_array(X)
@@ -111,12 +111,26 @@ def require_finite(X: Rows, name: str, source: Any = None) -> float:
         row, column = divmod(at, X.size // len(X))
     else:
         row, column = X.indptr.searchsorted(at, side="right") - 1, int(X.indices[at])
-    labels = column_labels(source)
-    place = f"row {row}" + (f", column {labels[column] if labels else column!r}" if X.ndim == 2 else "")
-    problem = "NaN (a missing value)" if np.isnan(values[at]) else "infinity"
-    raise ValueError(
+    raise not_finite(name, values[at], row, column if X.ndim == 2 else None, source)
+
+
+def column_name(X: Any, column: int) -> str:
+    """What an error calls this column of X."""
+    labels = column_labels(X)
+    return repr(labels[column] if labels else column)
+
+
+def not_finite(name: str, value: float, row: int, column: int | None, source: Any) -> ValueError:
+    place = f"row {row}" + ("" if column is None else f", column {column_name(source, column)}")
+    problem = "NaN (a missing value)" if np.isnan(value) else "infinity"
+    return ValueError(
         f"Input {name} contains {problem} at {place}. Impute it (with SimpleImputer, say) or drop the row."
     )
+
+
+def check_width(n_columns: int, expected: int, owner: str) -> None:
+    if n_columns != expected:
+        raise ValueError(f"X has {n_columns} features, but {owner} is expecting {expected} features as input.")
 
 
 def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Rows:
@@ -134,7 +148,7 @@ def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Rows:
             matrix = as_sparse(matrix, name)
         else:
             matrix = as_numbers(matrix, name)
-            _check_shape(matrix.shape, name)
+            check_shape(matrix.shape, name)
             matrix = kernel_ready(matrix, _float_dtype(matrix))
     if finite:
         require_finite(matrix, name, X)

@@ -7,7 +7,7 @@ import numpy as np
 
 
 def is_frame(X: Any) -> bool:
-    return type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X)
+    return type(X) not in (np.ndarray, list, tuple) and nw.dependencies.is_into_dataframe(X)
 
 
 def refuse_lazy_frame(X: Any, name: str) -> None:
