@@ -7,7 +7,12 @@ import numpy as np
 
 
 def is_frame(X: Any) -> bool:
-    return type(X) not in (np.ndarray, list, tuple) and nw.dependencies.is_into_dataframe(X)
+    if type(X) in (np.ndarray, list, tuple):
+        return False
+    if isinstance(X, nw.DataFrame):
+        return True
+    known = nw.dependencies  # its general test takes 20 times as long as the others
+    return known.is_pandas_dataframe(X) or known.is_polars_dataframe(X) or known.is_into_dataframe(X)
 
 
 def refuse_lazy_frame(X: Any, name: str) -> None:

@@ -47,8 +47,8 @@ def uniform_numbers(X: Any) -> np.ndarray | None:
 def python_rows(X: Any) -> Iterable[Any]:
     """The rows of a small frame as Python objects, in the fewest calls to its library."""
     if is_pandas_dataframe(X):
-        if len(X) == 1 and (row := X.iloc[0]).dtype == object:  # a numeric row may have rounded large integers
-            return [row.tolist()]
+        if len(X) == 1 and hasattr(X, "_iter_column_arrays"):  # not public, but 4-7 times as fast on text
+            return [[values[0] for values in X._iter_column_arrays()]]
         return X.to_numpy(object).tolist()
     return X.rows() if is_polars_dataframe(X) else zip(*(column.to_pylist() for column in X.columns), strict=True)
 

@@ -35,7 +35,7 @@ from fastml._runtime.memory import require_memory
 
 FEW_ROWS = 8  # up to here, a loop over the values costs less than a few calls for each column
 _PLAIN = {kind: Encoding(kind) for kind in ("boolean", "integer", "float32", "number", "empty")}
-_PLAIN_TYPES = frozenset({float, int, bool, type(None), np.float64})
+_PLAIN_TYPES = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32, np.bool_})
 
 
 class Schema:
