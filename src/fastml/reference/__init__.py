@@ -3,20 +3,39 @@
 These functions share no code with the kernels. Read them to see what fastml computes, or run them to check a result.
 """
 
+from fastml.reference.cart import cart, cart_apply, cart_predict, cart_pruning_path
+from fastml.reference.feature_selection import mutual_info_classif, mutual_info_regression, r_regression
+from fastml.reference.information import conditional_entropy, entropy, gain_ratio, gini, information_gain
 from fastml.reference.kmeans import kmeans, kmeans_plusplus, minibatch_step
+from fastml.reference.multiway import c45, id3, multiway_proba
 from fastml.reference.neighbors import kneighbors, knn_probabilities, knn_regression, radius_neighbors
 from fastml.reference.pairwise import cosine_similarity, pairwise_distances, pairwise_distances_argmin_min, pdist
 
 __all__ = [
+    "c45",
+    "cart",
+    "cart_apply",
+    "cart_predict",
+    "cart_pruning_path",
+    "conditional_entropy",
     "cosine_similarity",
+    "entropy",
+    "gain_ratio",
+    "gini",
+    "id3",
+    "information_gain",
     "kmeans",
     "kmeans_plusplus",
     "kneighbors",
     "knn_probabilities",
     "knn_regression",
     "minibatch_step",
+    "multiway_proba",
+    "mutual_info_classif",
+    "mutual_info_regression",
     "pairwise_distances",
     "pairwise_distances_argmin_min",
     "pdist",
+    "r_regression",
     "radius_neighbors",
 ]
