@@ -18,6 +18,11 @@ FIRST_USES = {
     "KNeighborsRegressor": ("neighbors", "KNeighborsRegressor", 32, "subject().fit(X, X[:, 0]).predict(X[:1000])"),
     "KMeans": ("cluster", "KMeans", 32, "subject(random_state=0, max_iter=20).fit(X)"),
     "MiniBatchKMeans": ("cluster", "MiniBatchKMeans", 32, "subject(random_state=0).fit(X)"),
+    "DecisionTreeClassifier": ("tree", "DecisionTreeClassifier", 32, "subject().fit(X, y).predict(X)"),
+    "DecisionTreeRegressor": ("tree", "DecisionTreeRegressor", 32, "subject().fit(X, X[:, 0]).predict(X)"),
+    "ID3Classifier": ("tree", "ID3Classifier", 32, "subject().fit(X.round(), y).predict(X.round())"),
+    "C45Classifier": ("tree", "C45Classifier", 32, "subject().fit(X, y).predict(X)"),
+    "information_gain": ("information", "information_gain", 32, "subject(X.astype(int), y)"),
 }
 
 

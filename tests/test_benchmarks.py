@@ -19,6 +19,7 @@ from asv_bench.table import WORKLOADS
 from asv_bench.tasks import matrix
 from asv_bench.workload import Workload
 
+USUAL_PEERS = ("sklearn", "scipy", "numpy", "numpy:reference")
 ONE_PER_SCORE = list({row.task.score: row for row in WORKLOADS.values()}.values())
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="the race passes file descriptors to its workers")
 
@@ -29,7 +30,7 @@ def figures(seconds, score=0.0, peak=0):
 
 def test_every_row_has_a_regular_name_fastml_and_a_peer():
     for name, workload in WORKLOADS.items():
-        assert re.fullmatch(r"[a-z+]+/[a-z]+-\d+x\d+-f(32|64)-[\w-]+", name)
+        assert re.fullmatch(r"[a-z+]+/[a-z]+-\d+x\d+-(f32|f64|i64|u8)-[\w-]+", name)
         assert "fastml" in workload.task.contenders
         assert len(workload.task.contenders) > 1
 
@@ -40,7 +41,7 @@ def test_each_score_accepts_the_usual_answer(workload):
     small = {key: min(value, 20) if key in ("others", "queries", "k") else value for key, value in options.items()}
     case = workload.load.func(replace(data, rows=200), **small)
     contenders = workload.task.contenders
-    result = contenders.get("sklearn", contenders.get("scipy"))(case)()
+    result = contenders[next(name for name in USUAL_PEERS if name in contenders)](case)()
     assert workload.task.score(case, result) <= workload.task.bar(case)
 
 
