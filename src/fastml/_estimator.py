@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from fastml._inputs.arrays import as_matrix
+from fastml._inputs.arrays import as_matrix, check_width
 from fastml._inputs.frames import column_labels
 from fastml._kernels.pairwise.matrices import Rows
 
@@ -45,18 +45,18 @@ class Estimator(BaseEstimator):
         if "n_features_in_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
 
-    def _new_rows(self, X: Any, convert: Callable[[Any], Rows] = as_matrix) -> Rows:
-        """X as a matrix with the columns seen in `fit`."""
+    def _check_names(self, X: Any) -> None:
+        """That the model is fitted, and X has the column names seen then."""
         self._require_fitted()
         names = vars(self).get("feature_names_in_")
         if column_labels(X) != (None if names is None else names.tolist()):
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # words the error or warning
+
+    def _new_rows(self, X: Any, convert: Callable[[Any], Rows] = as_matrix) -> Rows:
+        """X as a matrix with the columns seen in `fit`."""
+        self._check_names(X)
         rows = convert(X)
-        if rows.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {rows.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} "
-                "features as input."
-            )
+        check_width(rows.shape[1], self.n_features_in_, type(self).__name__)
         return rows
 
     def __getstate__(self) -> dict[str, Any]:

@@ -34,3 +34,32 @@ def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, got {value!r}.")
     return bool(value)
+
+
+def check_share(name: str, value: Any, most: float = 1.0, closed: str = "right") -> float:
+    """A number between 0 and `most`. `closed` names the ends that are allowed: "both", "right" or "neither"."""
+    share = check_size(name, value)
+    if share > most or (share == 0 and closed != "both") or (share == most and closed == "neither"):
+        low, high = "[" if closed == "both" else "(", ")" if closed == "neither" else "]"
+        raise ValueError(f"{name} must be in {low}0, {most:g}{high}, got {value!r}.")
+    return share
+
+
+def as_random(seed: Any) -> np.random.RandomState:
+    """The generator that scikit-learn would use for this `random_state`."""
+    if seed is None or seed is np.random:
+        return np.random.mtrand._rand
+    if isinstance(seed, np.random.RandomState):
+        return seed
+    return np.random.RandomState(check_seed(seed))
+
+
+def check_seed(seed: Any) -> int:
+    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
+        raise ValueError(f"random_state must be None, an integer from 0 to 2**32 - 1 or a RandomState; got {seed!r}.")
+    return int(seed)
+
+
+def as_seed(seed: Any) -> int:
+    """A seed for the kernels' own streams. An integer stands for itself: making a generator takes 0.2 ms."""
+    return check_seed(seed) if isinstance(seed, Integral) else int(as_random(seed).randint(2**32, dtype=np.int64))

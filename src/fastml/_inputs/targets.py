@@ -8,9 +8,11 @@ from scipy.sparse import issparse
 
 from fastml._inputs.arrays import FLOAT64, as_numbers, kernel_ready, require_finite
 from fastml._inputs.frames import frame_columns, is_frame
+from fastml._inputs.parameters import check_size
 
 EXTREME_WEIGHT = 1e100
 COUNTED_SPAN = 2**16  # integer labels this close together are counted, not sorted
+SAMPLED_LABELS = 1024  # often enough to show that none in their range is absent
 
 
 def _check_rows(values: np.ndarray, n_rows: int, name: str) -> None:
@@ -37,22 +39,22 @@ def as_targets(y: Any, n_rows: int) -> np.ndarray:
     return values
 
 
-def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+def as_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray | None:
     """Float64 weights, finite, not negative and not all zero; or None."""
     if sample_weight is None:
         return None
-    values = as_numbers(sample_weight, "sample_weight")
+    values = as_numbers(sample_weight, name)
     if values.ndim == 0:
         values = np.full(n_rows, values)
     if values.shape != (n_rows,):
-        raise ValueError(f"sample_weight must have shape ({n_rows},), one weight for each row; got {values.shape}.")
+        raise ValueError(f"{name} must have shape ({n_rows},), one weight for each row; got {values.shape}.")
     values = kernel_ready(values, FLOAT64)
-    if (largest := require_finite(values, "sample_weight")) == 0:
-        raise ValueError("sample_weight is all zero: at least one weight must be non-zero.")
+    if (largest := require_finite(values, name)) == 0:
+        raise ValueError(f"{name} is all zero: at least one weight must be non-zero.")
     if not 1 / EXTREME_WEIGHT <= largest <= EXTREME_WEIGHT:
-        raise ValueError(f"The largest sample_weight, {largest}, is too extreme for sums. Divide all weights by it.")
+        raise ValueError(f"The largest {name}, {largest}, is too extreme for sums. Divide all weights by it.")
     if values.min() < 0:
-        raise ValueError(f"Negative values are not allowed in sample_weight: row {values.argmin()} has {values.min()}.")
+        raise ValueError(f"Negative values are not allowed in {name}: row {values.argmin()} has {values.min()}.")
     return values
 
 
@@ -73,16 +75,23 @@ def _encode_objects(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.fromiter(ordered, object), np.fromiter(map(numbers.__getitem__, column), np.int64, len(column))
 
 
-def _encode(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if column.dtype.kind == "i" and int(column.max()) - int(lowest := column.min()) < COUNTED_SPAN:
-        offsets = column - np.int64(lowest)
-        present = np.bincount(offsets) > 0
-        return (present.nonzero()[0] + lowest).astype(column.dtype), (present.cumsum() - 1)[offsets]
+def _encode(column: np.ndarray, any_values: bool) -> tuple[np.ndarray, np.ndarray]:
+    if column.dtype.kind in "biu" and (span := int(column.max()) - int(lowest := column.min())) < COUNTED_SPAN:
+        offsets = np.subtract(column, lowest, dtype=np.int64, casting="unsafe")
+        present = np.bincount(offsets[:: len(offsets) // SAMPLED_LABELS + 1], minlength=span + 1) > 0
+        if not present.all():
+            present = np.bincount(offsets) > 0
+        classes = np.add(present.nonzero()[0], lowest, dtype=np.int64, casting="unsafe").astype(column.dtype)
+        return classes, offsets if len(classes) > span else (present.cumsum() - 1)[offsets]
     classes, numbers = _encode_objects(column) if column.dtype == object else np.unique(column, return_inverse=True)
     for label in classes if classes.dtype.kind in "OfcmM" else ():
         if _is_missing(label):
             raise ValueError(f"y contains a missing label (NaN or the like: {label!r}). Drop those rows.")
-        if isinstance(label, Real | complex) and (isinstance(label, complex) or not float(label).is_integer()):
+        if (
+            not any_values
+            and isinstance(label, Real | complex)
+            and (isinstance(label, complex) or not float(label).is_integer())
+        ):
             raise ValueError(
                 f"Unknown label type: continuous. y holds {label}, but a classifier needs classes. "
                 "Use a regressor, or turn the values into strings."
@@ -90,8 +99,11 @@ def _encode(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return classes, numbers
 
 
-def as_labels(y: Any, n_rows: int) -> tuple[list[np.ndarray], np.ndarray, int]:
-    """Each output's sorted classes, the class numbers as (n_outputs, n_rows), and how many dimensions y had."""
+def as_labels(y: Any, n_rows: int | None, any_values: bool = False) -> tuple[list[np.ndarray], np.ndarray, int]:
+    """Each output's sorted classes, the class numbers as (n_outputs, n_rows), and how many dimensions y had.
+
+    Fractions are taken for a mistake, unless `any_values`.
+    """
     y = _require_given(y)
     if np.ma.is_masked(y):
         raise ValueError("y contains a missing label (a masked value). Drop those rows.")
@@ -99,7 +111,65 @@ def as_labels(y: Any, n_rows: int) -> tuple[list[np.ndarray], np.ndarray, int]:
     if labels.dtype.kind in "US" and isinstance(y, list | tuple):  # NumPy has made text of any number or NaN
         objects = np.array(y, object)
         labels = labels if all(isinstance(label, str | bytes) for label in objects.flat) else objects
+    n_rows = len(np.atleast_1d(labels)) if n_rows is None else n_rows
     _check_rows(labels, n_rows, "y")
+    if not n_rows:
+        raise ValueError("y is empty.")
     columns = frame_columns(y) if is_frame(y) else labels.reshape(n_rows, -1).T
-    classes, numbers = zip(*map(_encode, columns), strict=True)
-    return list(classes), np.array(numbers), labels.ndim
+    classes, numbers = zip(*(_encode(column, any_values) for column in columns), strict=True)
+    return list(classes), np.array(numbers) if len(numbers) > 1 else numbers[0][None], labels.ndim
+
+
+def _require_one_output(n_outputs: int) -> None:
+    if n_outputs > 1:
+        raise ValueError(f"y should be a 1d array, but has {n_outputs} columns.")
+
+
+def as_one_output(y: Any, n_rows: int | None, any_values: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes and each row's class number, where y must be one column."""
+    classes, numbers, _ = as_labels(y, n_rows, any_values)
+    _require_one_output(len(classes))
+    return classes[0], numbers[0]
+
+
+def as_one_target(y: Any, n_rows: int) -> np.ndarray:
+    targets = as_targets(y, n_rows)
+    _require_one_output(targets.size // n_rows)
+    return targets.ravel()
+
+
+def stack_labels(columns: list[np.ndarray]) -> np.ndarray:
+    """Several outputs' labels side by side; as objects if NumPy would make text of numbers."""
+    kinds = {column.dtype.kind for column in columns}
+    return np.stack(columns, axis=1, dtype=None if len(kinds) == 1 or kinds <= set("biuf") else object)
+
+
+def _class_factors(
+    class_weight: Any, classes: np.ndarray, numbers: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray:
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(numbers, weights, len(classes))
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    if not isinstance(class_weight, dict):
+        raise ValueError(f"class_weight must be None, 'balanced', a dict or a list of dicts; got {class_weight!r}.")
+    left_out = [label for label in classes if label not in class_weight]
+    if left_out and len(classes) - len(left_out) != len(class_weight):  # probably a misspelt label
+        raise ValueError(f"The classes, {np.array(left_out).tolist()}, are not in class_weight, but other labels are.")
+    return np.array([check_size("class_weight", class_weight.get(label, 1)) for label in classes])
+
+
+def with_class_weights(
+    class_weight: Any, classes: list[np.ndarray], numbers: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray | None:
+    """The rows' weights times those of their classes in each output. "balanced" evens out the weighted totals."""
+    if class_weight is None:
+        return weights
+    each = class_weight if isinstance(class_weight, list) else [class_weight] * len(classes)
+    if len(each) != len(classes) or (isinstance(class_weight, dict) and len(classes) > 1):
+        raise ValueError(
+            f"y has {len(classes)} outputs, so class_weight must be 'balanced' or a list of as many dicts."
+        )
+    products = np.ones(numbers.shape[1]) if weights is None else weights.copy()
+    for one, labels, codes in zip(each, classes, numbers, strict=True):
+        products *= _class_factors(one, labels, codes, weights)[codes]
+    return as_weights(products, len(products), "sample_weight times class_weight")

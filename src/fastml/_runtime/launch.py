@@ -51,10 +51,13 @@ def _slot(context: Any, builder: Any, array_type: Any, array: Any, slot: int) ->
 
 @intrinsic
 def take_number(_: Any, counter: Any) -> Any:
-    """Add one to `counter[0]`, an int64, atomically; return its earlier value."""
+    """Add one to `counter[0]`, an int64, atomically; return its earlier value.
+
+    The taker sees all that earlier takers wrote before their turn.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.atomic_rmw("add", _slot(context, builder, counter, args[0], 0), _WORD(1), "monotonic")
+        return builder.atomic_rmw("add", _slot(context, builder, counter, args[0], 0), _WORD(1), "acq_rel")
 
     return types.int64(counter), emit
 

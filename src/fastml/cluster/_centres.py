@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 
 from fastml._estimator import Estimator
 from fastml._inputs.arrays import as_dense, as_matrix, at_least, kernel_ready, require_finite
@@ -50,13 +50,6 @@ def as_problem(source: Any, sample_weight: Any, n_clusters: Any) -> Problem:
         raise ValueError(f"n_clusters may be at most {MOST_CLUSTERS:,}, got {k}.")
     require_memory(40 * (k + 16) * n_features, f"Holding {k} dense centres", "Use fewer clusters or columns.")
     return Problem(X, as_points(scaled(X, exponent), as_weights(sample_weight, n)), exponent)
-
-
-def as_random(seed: Any) -> np.random.RandomState:
-    try:
-        return check_random_state(seed)
-    except ValueError as error:
-        raise ValueError(f"random_state must be None, an integer or a RandomState: {error}") from None
 
 
 class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):

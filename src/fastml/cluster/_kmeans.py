@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._estimator import feature_names
-from fastml._inputs.parameters import check_choice, check_count, check_flag
+from fastml._inputs.parameters import as_random, check_choice, check_count, check_flag
 from fastml._kernels.kmeans.lloyd import as_points, lloyd, plus_plus, scaled
-from fastml.cluster._centres import CentreModel, as_problem, as_random
+from fastml.cluster._centres import CentreModel, as_problem
 
 _CLEARLY_BETTER = 1 - 1e-9  # two starts that end in one clustering differ by rounding alone
 

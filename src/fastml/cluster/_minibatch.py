@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from fastml._estimator import feature_names
-from fastml._inputs.parameters import check_count, check_flag, check_size
+from fastml._inputs.parameters import as_random, check_count, check_flag, check_size
 from fastml._inputs.targets import as_weights
 from fastml._kernels.kmeans.lloyd import Points, as_points, scaled
 from fastml._kernels.kmeans.minibatch import RunningCentres, fit_batches
-from fastml.cluster._centres import CentreModel, Problem, as_problem, as_random
+from fastml.cluster._centres import CentreModel, Problem, as_problem
 
 
 def _sample(points: Points, size: int, k: int, random: np.random.RandomState) -> Points:

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 
 from fastml._inputs.arrays import FLOAT64, as_numbers, kernel_ready
 from fastml._inputs.parameters import check_choice
-from fastml._inputs.targets import as_labels, as_targets
+from fastml._inputs.targets import as_labels, as_targets, stack_labels
 from fastml._kernels.neighbors.voting import class_shares, inverse_distances, weighted_means, winning_classes
 from fastml._runtime.threads import thread_limit
 from fastml.neighbors._search import NeighborSearch
@@ -112,10 +112,7 @@ class KNeighborsClassifier(ClassifierMixin, _NeighborPredictor):
         votes = self._votes(X)
         with thread_limit(self.n_jobs):
             columns = [labels[winning_classes(*votes, numbers, len(labels))] for labels, numbers in self._outputs()]
-        if not self.outputs_2d_:
-            return columns[0]
-        kinds = {column.dtype.kind for column in columns}
-        return np.stack(columns, axis=1, dtype=None if len(kinds) == 1 or kinds <= set("biuf") else object)
+        return stack_labels(columns) if self.outputs_2d_ else columns[0]
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the votes, as (n_queries, n_classes); a list of those for several outputs."""

@@ -17,7 +17,7 @@ _EXP_TERMS = tuple(math.log(2) ** n / math.factorial(n) for n in range(13, -1, -
 
 
 @inlined
-def _polynomial(x: Vec, terms: tuple[float, ...]) -> Vec:
+def polynomial(x: Vec, terms: tuple[float, ...]) -> Vec:
     value = x * terms[0] + terms[1]
     for term in terms[2:]:
         value = value * x + term
@@ -31,7 +31,7 @@ def log2(x: Vec) -> Vec:
     mantissa = simd.reinterpret((shifted & _MANTISSA) + _ROOT_HALF, np.float64)
     exponent = simd.reinterpret((shifted >> _MANTISSA_BITS) | _TWO_TO_52, np.float64) - (2.0**52 + _BIAS)
     z = (mantissa - 1) / (mantissa + 1)
-    return exponent + z * _polynomial(z * z, _LOG_TERMS)
+    return exponent + z * polynomial(z * z, _LOG_TERMS)
 
 
 @inlined
@@ -40,4 +40,4 @@ def exp2(x: Vec) -> Vec:
     x = simd.maximum(x, -_BIAS)
     whole = simd.round_even(x)
     scale = simd.reinterpret(simd.reinterpret(whole + (2.0**52 + _BIAS), np.int64) << _MANTISSA_BITS, np.float64)
-    return scale * _polynomial(x - whole, _EXP_TERMS)
+    return scale * polynomial(x - whole, _EXP_TERMS)

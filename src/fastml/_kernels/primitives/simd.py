@@ -21,6 +21,9 @@ from fastml._runtime.compile import inlined
 from fastml._runtime.memory import CACHE_LINE
 
 Vec = Any  # how kernels annotate a vector
+# Casts. An int32 argument would compile a function again, and an unsigned index is not checked for wrapping.
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+unsigned: Callable[[Any], int] = np.uintp  # type: ignore[assignment]
 _with_literals = intrinsic(prefer_literal=True)
 
 
@@ -307,6 +310,25 @@ lane_sum, lane_min, lane_max = _across_lanes(v.add), _across_lanes(v.lesser), _a
 
 
 @intrinsic
+def running_sum(_: Any, vector: Any) -> Any:
+    """Each lane plus all those before it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, n = args[0], vector.lanes
+        for half in (2**level for level in range(n.bit_length() - 1)):  # the upper halves add the lower ones' totals
+            sources = (lane // half * half - 1 if lane & half else n for lane in range(n))
+            value = v.add(builder, value, v.shuffle(builder, value, value.type(None), sources))
+        return value
+
+    return vector(vector), emit
+
+
+@intrinsic
+def last_lane(_: Any, vector: Any) -> Any:
+    return vector.dtype(vector), lambda _, builder, __, args: builder.extract_element(args[0], INT32(vector.lanes - 1))
+
+
+@intrinsic
 def bits(_: Any, mask: Any) -> Any:
     """A mask as an integer, lane 0 in the lowest bit. Walk it with `lowest_bit` and `rest &= rest - 1`."""
 
@@ -333,6 +355,16 @@ def lanes_of(_: Any, word: Any, lanes: Any) -> Any:
 def lowest_bit(_: Any, word: Any) -> Any:
     """The position of the lowest set bit, which must exist."""
     return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.true_bit)
+
+
+@intrinsic
+def highest_bit(_: Any, word: Any) -> Any:
+    """The position of the highest set bit, which must exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(INT64(63), builder.ctlz(args[0], cgutils.true_bit))
+
+    return types.int64(types.int64), emit
 
 
 @intrinsic

@@ -1,0 +1,1 @@
+"""Entropies and other measures of how much each column says about a target."""

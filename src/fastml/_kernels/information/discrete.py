@@ -1,0 +1,98 @@
+"""The entropies of columns whose every value is a category, each column by the cheapest route that holds it.
+
+Whole numbers of a small range are counted in a table; the range is guessed from a sample, and measured only where that
+fails. Other columns are ranked, so their memory follows the rows and not the values times the classes.
+"""
+
+import numpy as np
+
+from fastml._kernels.information.contingency import count_tables
+from fastml._kernels.information.entropies import JOINT, OWN, run_entropies, table_entropies
+from fastml._kernels.primitives.csr import Sparse
+from fastml._kernels.primitives.ranking import NEW_RUN, PADDING, empty_lines, fill_lines
+from fastml._runtime.threads import thread_count
+
+SAMPLE = 128
+LEAST_CELLS, MOST_CELLS, MOST_CELLS_IN_ALL = 4096, 2**22, 2**26
+RANKED_VALUES = 2**22  # at a time
+_ROUNDING = 2.0**-48
+
+
+def _ranges(rows: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Whole bounds around each column's values, as floats, and whether those are whole numbers that floats hold."""
+    lows, highs = np.fmin.reduce(rows).astype(np.float64), np.fmax.reduce(rows).astype(np.float64)
+    if rows.dtype.kind == "f":
+        lows, highs = np.nan_to_num(lows), np.nan_to_num(highs)
+        most = 2.0 ** (np.finfo(rows.dtype).nmant - 1)
+        whole = ~(np.abs(rows[:SAMPLE] - np.rint(rows[:SAMPLE])) > 0).any(axis=0)
+    else:
+        most, whole = 2.0 ** (29 if rows.itemsize <= 4 else 51), np.True_
+    with np.errstate(over="ignore"):
+        extra = np.ceil((highs - lows + 8) * margin) if margin else 0
+    return np.floor(lows) - extra, np.ceil(highs) + extra, whole & (lows > -most) & (highs < most)
+
+
+def _count(
+    X: np.ndarray, labels: np.ndarray, n_classes: int, weights: np.ndarray | None, conditional: bool, guess: bool
+) -> np.ndarray:
+    """NaN for the columns that do not fit a table."""
+    n, n_columns = X.shape
+    lows, highs, fits = _ranges(X[:: n // SAMPLE + 1], 0.1) if guess else _ranges(X, 0)
+    most = min(max(2 * n, LEAST_CELLS), MOST_CELLS, MOST_CELLS_IN_ALL // n_columns) // n_classes
+    if not (fits := fits & (highs < lows + most)).any():
+        return np.full((2, n_columns), np.nan)
+    tables, layout = count_tables(X, labels, n_classes, weights, np.where(fits, lows, 0), np.where(fits, highs, 0))
+    return table_entropies(tables, layout, n_columns, conditional)
+
+
+def _as_floats(X: np.ndarray) -> np.ndarray:
+    """Floats that are equal where the values are."""
+    if X.dtype.kind == "f":
+        return X
+    floats = X.astype(np.float64)
+    for column in np.flatnonzero(np.abs(floats).max(axis=0) >= 2.0**53):
+        floats[:, column] = np.unique(X[:, column], return_inverse=True)[1]
+    return floats
+
+
+def _rank(
+    X: np.ndarray, labels: np.ndarray, n_classes: int, weights: np.ndarray | None, conditional: bool
+) -> np.ndarray:
+    lines = empty_lines(X.shape[1], len(X))
+    fill_lines(_as_floats(X), lines)
+    ranges = np.arange(len(lines))[:, None] * lines.shape[1] + [0, len(X)]
+    return run_entropies(lines.ravel(), ranges, labels, n_classes, weights, conditional)
+
+
+def _sparse_lines(X: Sparse) -> tuple[np.ndarray, np.ndarray]:
+    """The lines of the values that are not zero, and their ranges."""
+    X = X.tocsc()
+    X.eliminate_zeros()
+    order = np.lexsort((X.data, np.arange(X.shape[1]).repeat(np.diff(X.indptr))))
+    values, entries = X.data[order], np.zeros(X.nnz + PADDING, np.int32)
+    entries[: X.nnz] = X.indices[order]
+    entries[1 : len(values)][(values[1:] != values[:-1]) & (values[:-1] == values[:-1])] |= NEW_RUN
+    return entries, np.stack([X.indptr[:-1], X.indptr[1:]], axis=1).astype(np.int64)
+
+
+def column_entropies(
+    X: np.ndarray | Sparse, labels: np.ndarray, n_classes: int, weights: np.ndarray | None, conditional: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """In bits: each column's information about the labels, or their entropy given it; and its own entropy.
+
+    A dense X has signed integers or floats, and is contiguous in either order. NaN is a value like any other.
+    """
+    target = labels, n_classes, weights, conditional
+    if isinstance(X, np.ndarray):
+        found = _count(X, *target, guess=True)
+        left, step = np.flatnonzero(np.isnan(found[JOINT])), max(thread_count(), RANKED_VALUES // len(X))
+        for columns in (left[at : at + step] for at in range(0, len(left), step)):
+            some = np.asfortranarray(X[:, columns])
+            found[:, columns] = _count(some, *target, guess=False)
+            if (unfit := np.isnan(found[JOINT, columns])).any():
+                found[:, columns[unfit]] = _rank(some if unfit.all() else np.asfortranarray(some[:, unfit]), *target)
+    else:
+        entries, ranges = _sparse_lines(X)
+        found = run_entropies(entries, ranges, *target)
+    found[found < (0 if weights is None else _ROUNDING)] = 0
+    return found[JOINT], found[OWN]

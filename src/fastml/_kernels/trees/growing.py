@@ -1,0 +1,322 @@
+"""Growing a binary tree on a ranked table.
+
+A node owns one range of every line, and a split partitions that range in place. Large nodes are shared among the
+threads by column, a level at a time; below them, each thread takes whole subtrees. The tree is the same either way.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._kernels.primitives import simd
+from fastml._kernels.primitives.random import uniform
+from fastml._kernels.primitives.ranking import PADDING, mark_variation, row_at
+from fastml._kernels.primitives.simd import signed, unsigned
+from fastml._kernels.trees.categories import Groups, group_space
+from fastml._kernels.trees.criterion import Criterion, Part
+from fastml._kernels.trees.nodes import LEAF, NODE, OPEN, best_first
+from fastml._kernels.trees.splitting import SPLIT, Rules, mark_sides, node_stream, search_column
+from fastml._kernels.trees.table import Table, partition
+from fastml._runtime.compile import inlined, outlined
+from fastml._runtime.launch import claim, join, parallel, take_number
+from fastml._runtime.memory import require_memory, scratch
+from fastml._runtime.threads import thread_count
+
+SEARCH, DIVIDE, DESCEND = 1, 2, 4
+CELL_NANOSECONDS = 2.0
+SUBTREE_CELLS = 2**26  # the most that a block visits, so that Ctrl-C is seen soon
+SHARED_FROM_CELLS = 2**14
+FIRST_BYTES = 2**28
+MOST_PENDING = 64  # the smaller child goes first, so at most log2(n) larger ones wait
+
+
+class Growth(NamedTuple):
+    """Node 0 is the root; the others come in pairs, in no fixed order."""
+
+    nodes: np.ndarray
+    summaries: np.ndarray
+    bounds: np.ndarray  # (n_nodes, 2): what monotonic constraints allow each to predict; no rows if there are none
+    n_pairs: np.ndarray
+
+
+class Workspace(NamedTuple):
+    """One entry for each thread; `splits` and `arrivals` also have one for each shared node."""
+
+    goes_right: np.ndarray
+    spare: np.ndarray
+    columns: np.ndarray
+    splits: np.ndarray
+    arrivals: np.ndarray
+
+
+class Share(NamedTuple):
+    """The part of the work on one node that a thread has in hand."""
+
+    number: int
+    total: int
+    thread: int
+    slot: int  # in `splits` and `arrivals`
+    sides: int  # in `goes_right`
+
+
+@inlined
+def _draw_columns(lines: np.ndarray, rules: Rules, part: Part, columns: np.ndarray) -> int:
+    """List the columns to search, rising: those drawn that vary, or else one more that does. Return their number."""
+    n_columns, n = len(columns), 0
+    wanted, stream = rules.n_drawn, node_stream(rules, part) if rules.n_drawn < n_columns else 0
+    for column in range(n_columns):
+        drawn = wanted == n_columns - column or uniform(stream, column) * (n_columns - column) < wanted
+        columns[unsigned(n)], wanted = column, wanted - drawn
+        n += drawn and lines[column, part.start] < 0
+    if n or rules.n_drawn == n_columns:
+        return n
+    for column in range(n_columns):
+        columns[unsigned(n)] = column
+        n += lines[column, part.start] < 0
+    columns[0] = columns[int(uniform(stream, -1) * n)]
+    return min(n, 1)
+
+
+@inlined
+def _branch(
+    criterion: Criterion,
+    table: Table,
+    rules: Rules,
+    groups: Groups | None,
+    growth: Growth,
+    number: int,
+    part: Part,
+    columns: np.ndarray,
+    splits: np.ndarray,
+    goes_right: np.ndarray,
+) -> None:
+    """Give the node the best of the columns' splits, the lowest in a tie, and two children; or make it a leaf."""
+    node, best, gain = growth.nodes[number], 0, -np.inf
+    for at in range(len(columns)):
+        if splits[at]["gain"] > gain + part.slack:
+            best, gain = at, splits[at]["gain"]
+    if gain == -np.inf or (rules.least_gain > 0 and gain + part.slack < rules.least_gain):
+        node["left"] = LEAF
+        return
+    column = signed(columns[best])
+    n_left, threshold, saw_missing = mark_sides(criterion, table, rules, groups, part, column, splits[best], goes_right)
+    node["column"], node["threshold"], node["gain"] = column, threshold, gain if gain > part.slack else 0.0
+    node["saw_missing"], node["missing_left"] = saw_missing, not goes_right[row_at(table.lines[column], part.stop - 1)]
+    node["left"] = 1 + 2 * take_number(growth.n_pairs)
+    left, right = growth.nodes[node["left"]], growth.nodes[node["left"] + 1]
+    left["start"], left["stop"], right["start"], right["stop"] = (
+        part.start,
+        part.start + n_left,
+        part.start + n_left,
+        part.stop,
+    )
+    left["depth"] = right["depth"] = node["depth"] + 1
+
+
+@inlined
+def _may_split(rules: Rules, node: np.void) -> bool:
+    return node["depth"] < rules.max_depth and node["stop"] - node["start"] >= rules.least_split_rows
+
+
+@outlined
+def _summarise(criterion: Criterion, table: Table, rules: Rules, growth: Growth, number: int, thread: int) -> None:
+    """Fill the node's summary, and decide whether it is open to splitting."""
+    node, summary = growth.nodes[number], growth.summaries[number]
+    start, stop = signed(node["start"]), signed(node["stop"])
+    weight, cost, pure = criterion.summarise_rows(table.lines, len(table.is_category), start, stop, summary, thread)
+    node["weight"], node["cost"] = weight, cost
+    node["left"] = OPEN if _may_split(rules, node) and not pure and weight >= 2 * rules.least_leaf_weight else LEAF
+
+
+@inlined
+def _pass_bounds(criterion: Criterion, rules: Rules, growth: Growth, number: int) -> None:
+    """The children of a split on a constrained column share its bounds, which meet between their levels."""
+    left, bounds, middle = growth.nodes[number]["left"], growth.bounds, 0.0
+    for child in range(left, left + 2):
+        bounds[child, 0], bounds[child, 1] = bounds[number, 0], bounds[number, 1]
+        middle += criterion.level_of(growth.summaries[child], growth.nodes[child]["weight"]) / 2
+    direction = rules.directions[growth.nodes[number]["column"]]
+    if direction:
+        middle = min(max(middle, bounds[number, 0]), bounds[number, 1])
+        bounds[left + (direction < 0), 1] = bounds[left + (direction > 0), 0] = middle
+
+
+@inlined
+def _search(
+    criterion: Criterion,
+    table: Table,
+    rules: Rules,
+    groups: Groups | None,
+    growth: Growth,
+    space: Workspace,
+    number: int,
+    share: Share,
+) -> None:
+    """Search a share of the node's columns. The last share to finish gives the node its split."""
+    node, splits, columns = growth.nodes[number], space.splits[share.slot], space.columns[share.thread]
+    start, stop, weight, cost = signed(node["start"]), signed(node["stop"]), node["weight"], node["cost"]
+    part = Part(start, stop, weight, cost, growth.summaries[number], criterion.tie_slack(weight, cost), share.thread)
+    bounds = (growth.bounds[number, 0], growth.bounds[number, 1]) if len(growth.bounds) else (0.0, 0.0)
+    n, perfect = _draw_columns(table.lines, rules, part, columns[: len(table.is_category)]), False
+    for at in range(share.number * n // share.total, (share.number + 1) * n // share.total):
+        splits[at]["gain"] = -np.inf
+        if not perfect:
+            column, spare = signed(columns[at]), space.spare[share.thread]
+            search_column(criterion, table, rules, groups, part, bounds, column, spare, splits[at])
+            perfect = splits[at]["gain"] >= cost - part.slack / 2  # no later column can beat it
+    if share.total == 1 or take_number(space.arrivals[share.slot]) == share.total - 1:
+        _branch(
+            criterion, table, rules, groups, growth, number, part, columns[:n], splits, space.goes_right[share.sides]
+        )
+
+
+@inlined
+def _divide(
+    criterion: Criterion, table: Table, rules: Rules, growth: Growth, space: Workspace, number: int, share: Share
+) -> None:
+    """Carry out a share of the node's split. The first share, or the only one, also summarises the children."""
+    nodes, lines, n_columns = growth.nodes, table.lines, len(table.is_category)
+    left, goes_right, spare = signed(nodes[number]["left"]), space.goes_right[share.sides], space.spare[share.thread]
+    start, middle, stop = signed(nodes[left]["start"]), signed(nodes[left]["stop"]), signed(nodes[left + 1]["stop"])
+    first, end = 0, n_columns
+    if share.number:
+        first, end = (share.number - 1) * n_columns // (share.total - 1), share.number * n_columns // (share.total - 1)
+        end *= _may_split(rules, nodes[left]) or _may_split(rules, nodes[left + 1])
+    else:
+        for line in range(n_columns, len(lines)):
+            partition(lines[line], start, stop, goes_right, spare)
+        for child in range(left, left + 2):
+            _summarise(criterion, table, rules, growth, child, share.thread)
+        if len(growth.bounds):
+            _pass_bounds(criterion, rules, growth, number)
+        end *= share.total == 1 and (nodes[left]["left"] == OPEN or nodes[left + 1]["left"] == OPEN)
+    for column in range(first, end):
+        entries = lines[column]
+        if entries[unsigned(start)] < 0:
+            partition(entries, start, stop, goes_right, spare)
+            mark_variation(entries, start, middle)
+            mark_variation(entries, middle, stop)
+        else:  # the column no longer varies, so its entries are never read again
+            entries[unsigned(middle)] = 0
+
+
+@parallel
+def _work(
+    team: np.ndarray,
+    criterion: Criterion,
+    table: Table,
+    rules: Rules,
+    groups: Groups | None,
+    growth: Growth,
+    space: Workspace,
+    todo: np.ndarray,
+    n_shares: int,
+    steps: int,
+) -> None:
+    """Take these steps on each node of `todo`, or with none summarise it. A block is one share of a node.
+
+    SEARCH finds the split and DIVIDE carries it out. DESCEND repeats both below the node, but may leave nodes open.
+    """
+    thread, nodes, pending = join(team), growth.nodes, simd.stack_array(np.int64, None, MOST_PENDING)
+    alone = steps & (SEARCH | DIVIDE) == SEARCH | DIVIDE
+    for block in claim(team):
+        # Shared nodes have different rows, so they can mark their sides in one array.
+        share = Share(block % n_shares, n_shares, thread, thread if alone else block // n_shares, thread * alone)
+        pending[0], n_pending, budget = todo[block // n_shares], 1, SUBTREE_CELLS
+        while n_pending and budget > 0 and not (alone and 2 * (growth.n_pairs[0] + len(space.spare)) >= len(nodes)):
+            n_pending -= 1
+            number = pending[n_pending]
+            if not steps:
+                _summarise(criterion, table, rules, growth, number, thread)
+            if steps & SEARCH:
+                _search(criterion, table, rules, groups, growth, space, number, share)
+            left = nodes[number]["left"]
+            if steps & DIVIDE and left != LEAF:
+                _divide(criterion, table, rules, growth, space, number, share)
+                start, middle, stop = nodes[left]["start"], nodes[left]["stop"], nodes[left + 1]["stop"]
+                budget, right_first = (
+                    budget - (stop - start + 16) * len(table.is_category),
+                    middle - start > stop - middle,
+                )
+                for child in (left + 1 - right_first, left + right_first):
+                    pending[n_pending] = child
+                    n_pending += steps & DESCEND != 0 and nodes[child]["left"] == OPEN
+
+
+class Grower:
+    """Grows one tree on the first `n_rows` entries of the table's lines, which it reorders."""
+
+    def __init__(
+        self, criterion: Criterion, summary_width: int, table: Table, n_rows: int, rules: Rules, most_categories: int
+    ) -> None:
+        self._n_columns, length = len(table.is_category), table.lines.shape[1]
+        groups = group_space(most_categories + 1, summary_width) if most_categories else None
+        self._arguments = criterion, table, rules, groups
+        self._most_nodes = min(2 * n_rows // rules.least_leaf_rows, 2 ** min(rules.max_depth + 1, 40)) + 1
+        self._n_threads = thread_count()
+        self._shared_from = max(n_rows // (3 * self._n_threads), SHARED_FROM_CELLS // self._n_columns, 2)
+        if self._n_threads == 1:
+            self._shared_from = n_rows + 1
+        self._shared_from = min(self._shared_from, SUBTREE_CELLS // self._n_columns + 2)
+        n_slots = max(self._n_threads, n_rows // self._shared_from)
+        splits, arrivals = np.empty((n_slots, self._n_columns + 4), SPLIT), np.empty((n_slots, 8), np.int64)
+        spare, columns = scratch((length + PADDING,), np.int32), scratch((self._n_columns + 16,), np.int32)
+        self._space = Workspace(scratch((length,), np.uint8), spare, columns, splits, arrivals)
+        bounds = np.array([[-np.inf, np.inf]])[: len(rules.directions)]
+        self.growth = Growth(np.zeros(1, NODE), np.zeros((1, summary_width)), bounds, np.zeros(1, np.int64))
+        self.growth.nodes["stop"] = n_rows
+        self._make_room(FIRST_BYTES // (NODE.itemsize + 8 * summary_width))
+        self._launch(np.zeros(1, np.int64), 0, 1, 0)
+
+    @property
+    def nodes(self) -> np.ndarray:
+        return self.growth.nodes[: 1 + 2 * self.growth.n_pairs[0]]
+
+    def _make_room(self, n_nodes: int) -> None:
+        """Pages that no node reaches cost nothing."""
+        used, capacity = len(self.nodes), min(n_nodes, self._most_nodes) + 2 * self._n_threads + 2
+        if capacity > len(self.growth.nodes):
+            n_bytes = 2 * used * (NODE.itemsize + self.growth.summaries.strides[0])
+            require_memory(2 * n_bytes, "The tree", "Limit it with max_depth, min_samples_leaf or max_leaf_nodes.")
+            larger = [np.empty((capacity * (len(old) > 0), *old.shape[1:]), old.dtype) for old in self.growth[:3]]
+            for new, old in zip(larger, self.growth, strict=False):
+                new[:used] = old[:used]
+            self.growth = Growth(*larger, self.growth.n_pairs)  # type: ignore[call-arg]
+
+    def _launch(self, todo: np.ndarray, n_visits: float, n_shares: int, steps: int) -> None:
+        nanoseconds = CELL_NANOSECONDS * self._n_columns * n_visits
+        _work(len(todo) * n_shares, nanoseconds, *self._arguments, self.growth, self._space, todo, n_shares, steps)
+
+    def _split(self, todo: np.ndarray, descend: bool) -> None:
+        """Split the largest of these open nodes, or if none is large all of them."""
+        nodes = self.nodes
+        if len(nodes) + 2 * (len(todo) + self._n_threads) >= len(self.growth.nodes):
+            self._make_room(2 * (len(nodes) + len(todo)))
+        sizes = nodes["stop"][todo] - nodes["start"][todo]
+        if (large := sizes >= self._shared_from).any():
+            todo, n_rows = todo[large], int(sizes[large].sum())
+            n_shares = min(self._n_columns, max(8 * self._n_threads // len(todo), n_rows * self._n_columns >> 24, 2))
+            self._space.arrivals[:] = 0
+            self._launch(todo, n_rows / 2, n_shares, SEARCH)
+            self._launch(todo, n_rows / 2, n_shares + 1, DIVIDE)
+        elif descend:
+            self._launch(todo[np.argsort(-sizes)], 8 * int(sizes.sum()), 1, SEARCH | DIVIDE | DESCEND)
+        else:
+            self._launch(todo[np.argsort(-sizes)], int(sizes.sum()) + 16 * len(todo), 1, SEARCH | DIVIDE)
+
+    def grow(self) -> None:
+        """Split every node that the rules allow."""
+        while len(todo := np.flatnonzero(self.nodes["left"] == OPEN)):
+            self._split(todo, descend=True)
+
+    def grow_best_first(self, max_leaves: int) -> None:
+        """Keep the splits that taking the highest gain again and again would make.
+
+        Each round searches all the open nodes that would be candidates if no further gains turned up.
+        """
+        while True:
+            chosen, todo = best_first(self.nodes, max_leaves - 1)
+            if not len(todo):
+                self.nodes["left"][~chosen] = LEAF
+                return
+            self._split(todo, descend=False)

@@ -1,0 +1,133 @@
+"""Sending rows down a binary tree. A block of rows goes a level at a time, so that no branch depends on the data."""
+
+import numpy as np
+
+from fastml._kernels.primitives import simd
+from fastml._kernels.primitives.simd import signed, unsigned
+from fastml._kernels.trees.binary import BinaryTree
+from fastml._kernels.trees.nodes import LEAF
+from fastml._kernels.trees.table import flat_with_steps
+from fastml._runtime.compile import inlined, kernel
+from fastml._runtime.launch import claim, count_blocks, join, parallel
+from fastml._runtime.memory import require_memory
+
+BLOCK_ROWS = 128
+LANES = 16
+LEAVES, WINNERS, VALUES = range(3)
+_NO_NUMBERS, _NO_VALUES = np.empty((0, 0), np.int64), np.empty((0, 0, 0))
+
+
+@inlined
+def _leads_to(categories: tuple[np.ndarray, np.ndarray], node: int, value: float) -> bool:
+    starts, codes = categories
+    start, stop, code = (
+        signed(starts[node]),
+        signed(starts[node + 1]),
+        np.int32(value) if value >= 0 else np.int32(-1),
+    )
+    while stop - start > LANES:
+        middle = (start + stop) >> 1
+        start, stop = (middle, stop) if codes[middle] <= code else (start, middle)
+    return simd.bits(simd.load_rest(codes, start, LANES) == code) & ((1 << (stop - start)) - 1) != 0
+
+
+@inlined
+def _next_node(route: np.void, categories: tuple[np.ndarray, np.ndarray] | None, value: float) -> int:
+    left = (value <= route["threshold"]) | ((value != value) & (route["missing_left"] != 0))
+    if categories is not None and route["threshold"] != route["threshold"]:
+        left = route["missing_left"] != 0
+        left ^= _leads_to(categories, signed(route["right"] if left else route["left"]), value)
+    return route["right"] + (route["left"] - route["right"] & -np.int32(left))
+
+
+@parallel
+def _route(
+    team: np.ndarray,
+    routes: np.ndarray,
+    categories: tuple[np.ndarray, np.ndarray] | None,
+    values: np.ndarray,
+    cells: np.ndarray,
+    n_rows: int,
+    row_step: int,
+    column_step: int,
+    wanted: int,
+    numbers: np.ndarray,
+    answers: np.ndarray,
+) -> None:
+    """Fill `numbers` with each row's leaf or its outputs' heaviest classes (the lowest in a tie), or `answers`."""
+    join(team)
+    nodes, moving = simd.stack_array(np.uint32, None, BLOCK_ROWS), simd.stack_array(np.uint32, None, BLOCK_ROWS)
+    for block in claim(team):
+        top = block * BLOCK_ROWS
+        size, some = min(BLOCK_ROWS, n_rows - top), cells[top * row_step :]
+        for at in range(size):
+            nodes[at], moving[at] = 0, at
+        n_moving = size if routes[0]["left"] != LEAF else 0
+        while n_moving:
+            n_left = unsigned(0)
+            for row in moving[:n_moving]:
+                route = routes[nodes[row]]
+                value = np.float64(some[unsigned(row * row_step + route["feature"] * column_step)])
+                nodes[row] = _next_node(route, categories, value)
+                moving[n_left] = row
+                n_left += unsigned(routes[nodes[row]]["left"] != LEAF)
+            n_moving = signed(n_left)
+        for at in range(size if wanted == LEAVES else 0):
+            numbers[top + at, 0] = nodes[at]
+        for output in range(values.shape[1] if wanted != LEAVES else 0):
+            for at in range(size):
+                shares, best = values[nodes[at], output], 0
+                if wanted == VALUES:
+                    for label in range(len(shares)):
+                        answers[unsigned(top + at), output, label] = shares[label]
+                    continue
+                most = shares[0]
+                for label in range(len(shares)):
+                    best, most = best + (label - best) * (shares[label] > most), simd.maximum(most, shares[label])
+                numbers[unsigned(top + at), output] = best
+
+
+def route(tree: BinaryTree, X: np.ndarray, wanted: int) -> np.ndarray:
+    """LEAVES as (n_rows, 1), WINNERS as (n_rows, n_outputs), or the leaves' VALUES."""
+    n, values, numbers, answers = len(X), tree.values, _NO_NUMBERS, _NO_VALUES
+    out: np.ndarray
+    if wanted == VALUES:
+        require_memory(n * values.strides[0], "The predictions", "Pass X in parts.")
+        out = answers = np.empty((n, *values.shape[1:]))
+    else:
+        out = numbers = np.empty((n, values.shape[1] if wanted == WINNERS else 1), np.int64)
+    categories, (cells, *steps) = tree[6:] if len(tree.codes) else None, flat_with_steps(X)
+    nanoseconds = n * (5 + 3 * len(values).bit_length())
+    _route(
+        count_blocks(n, BLOCK_ROWS),
+        nanoseconds,
+        tree.routes,
+        categories,
+        values,
+        cells,
+        n,
+        *steps,
+        wanted,
+        numbers,
+        answers,
+    )
+    return out
+
+
+@kernel
+def _climb(parents: np.ndarray, leaves: np.ndarray, starts: np.ndarray, nodes: np.ndarray) -> None:
+    for row in range(len(leaves)):
+        node = np.uint32(leaves[row])
+        for at in range(starts[row + 1] - 1, starts[row] - 1, -1):
+            nodes[unsigned(at)], node = node, np.uint32(parents[node])
+
+
+def paths(tree: BinaryTree, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes from the root to each leaf, and where each path starts, as in CSR."""
+    parents, inner = np.zeros(len(tree.routes), np.int32), np.flatnonzero(tree.routes["left"] != LEAF)
+    parents[tree.routes["left"][inner]] = parents[tree.routes["right"][inner]] = inner
+    starts = np.append(0, np.cumsum(tree.depths[leaves] + 1))
+    require_memory(20 * int(starts[-1]), "The decision paths", "Pass X in parts.")
+    nodes = np.empty(starts[-1], np.int32)
+    _climb(parents, leaves, starts, nodes)
+    return nodes, starts

@@ -1,0 +1,8 @@
+"""Decision trees that take a raw table."""
+
+from fastml._estimator import publish
+from fastml.tree._cart import DecisionTreeClassifier, DecisionTreeRegressor
+from fastml.tree._multiway import C45Classifier, ID3Classifier
+
+__all__ = ["C45Classifier", "DecisionTreeClassifier", "DecisionTreeRegressor", "ID3Classifier"]
+publish(__name__, C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier)

@@ -1,0 +1,170 @@
+"""Quinlan's ID3 and C4.5."""
+
+import warnings
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
+
+from fastml._inputs.parameters import check_count, check_share, check_size
+from fastml._inputs.tables import learn_table
+from fastml._inputs.targets import as_one_output, as_weights
+from fastml._kernels.trees.branching import Policy
+from fastml._kernels.trees.multiway import Limits, MultiwayNodes, by_gain, by_gain_ratio, grow_multiway, prune_by_errors
+from fastml._kernels.trees.multiway_routing import class_shares, stopping_nodes
+from fastml._runtime.threads import thread_limit
+from fastml.tree._base import LogProbabilities, TreeModel, ranked
+from fastml.tree._structure import MultiwayTree
+
+
+class _MultiwayClassifier(ClassifierMixin, LogProbabilities, TreeModel):
+    _structure = MultiwayTree
+    _mixes_branches = False
+    tree_: MultiwayTree
+
+    def _grow(
+        self, X: np.ndarray, is_category: np.ndarray, labels: np.ndarray, n_classes: int, weights: np.ndarray | None
+    ) -> MultiwayNodes:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the tree. A weight of k counts as k copies of the row."""
+        with thread_limit(self.n_jobs):
+            table, schema = learn_table(X)
+            classes, labels = as_one_output(y, len(table))
+            if np.ndim(y if hasattr(y, "ndim") else np.asarray(y)) == 2:
+                message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+                warnings.warn(message, DataConversionWarning, stacklevel=2)
+            nodes = self._grow(
+                table, schema.is_category, labels[None], len(classes), as_weights(sample_weight, len(table))
+            )
+        tree = MultiwayTree(nodes, table.shape[1])
+        self._set_tree(X, table, schema, tree, classes_=classes, n_classes_=len(classes), n_outputs_=1)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The classes' shares for each row, as (n_samples, n_classes)."""
+        with thread_limit(self.n_jobs):
+            table = self._new_table(X)
+            return class_shares(self.tree_.nodes, self.tree_.parent if self._mixes_branches else None, table)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the largest share; the first in `classes_` in a tie."""
+        winners = self.predict_proba(X).argmax(axis=1)
+        return self.classes_.take(winners)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The number of each row's leaf in `tree_`, or of the first node that has no branch for it."""
+        with thread_limit(self.n_jobs):
+            table = self._new_table(X)
+            return stopping_nodes(self.tree_.nodes, table)
+
+
+class ID3Classifier(_MultiwayClassifier):
+    """A tree that splits on the column of highest information gain, with a branch for each value.
+
+    Every distinct value is a category, numbers too, and so is a missing value. A value with no branch takes that of
+    the missing values, or else gets the class shares of the node where it stops.
+
+    Parameters
+    ----------
+    max_depth : int, default=None
+    min_samples_split : int, default=2
+        The least rows in a node that is split.
+    min_gain : float, default=0.0
+        The least information gain, in bits, for which a node is split.
+    n_jobs : int, default=None
+        The most threads to use; None means all.
+
+    Attributes
+    ----------
+    tree_ : MultiwayTree
+    categories_, classes_, n_classes_, feature_importances_, n_features_in_, feature_names_in_
+        As for `DecisionTreeClassifier`.
+
+    Examples
+    --------
+    >>> ID3Classifier().fit([["sun"], ["rain"], ["fog"]], ["out", "in", "in"]).predict([["fog"]])
+    array(['in'], dtype='<U3')
+    """
+
+    def __init__(
+        self,
+        *,
+        max_depth: int | None = None,
+        min_samples_split: int = 2,
+        min_gain: float = 0.0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_gain = min_gain
+        self.n_jobs = n_jobs
+
+    def _grow(
+        self, X: np.ndarray, is_category: np.ndarray, labels: np.ndarray, n_classes: int, weights: np.ndarray | None
+    ) -> MultiwayNodes:
+        limits = Limits(self._depth_limit(), check_count("min_samples_split", self.min_samples_split, 2), 0.0)
+        choose = partial(by_gain, least=check_size("min_gain", self.min_gain))
+        table = ranked(X, np.ones_like(is_category), weights)
+        return grow_multiway(table, labels, n_classes, weights, Policy(False, 0.0, n_classes), limits, choose)
+
+
+class C45Classifier(_MultiwayClassifier):
+    """C4.5: splits by gain ratio on categories and thresholds, with fractional rows and error-based pruning.
+
+    A row whose value is missing, or has no branch, goes down every branch in proportion to their weights.
+    Weights count as rows; if their mean is below 1, they are scaled to make it 1.
+
+    Parameters
+    ----------
+    confidence_factor : float in (0, 0.5] or None, default=0.25
+        Lower values prune more. None prunes only subtrees that mend no training error.
+    min_samples_leaf : int, default=2
+        The weight that at least two branches of a split must have.
+    max_depth : int, default=None
+    n_jobs : int, default=None
+        The most threads to use; None means all.
+
+    Attributes
+    ----------
+    Those of `ID3Classifier`.
+
+    Examples
+    --------
+    >>> C45Classifier().fit([[1.0], [2.0], [8.0], [9.0]], [0, 0, 1, 1]).predict_proba([[7.0], [None]])
+    array([[0. , 1. ],
+           [0.5, 0.5]])
+    """
+
+    _mixes_branches = True
+
+    def __init__(
+        self,
+        *,
+        confidence_factor: float | None = 0.25,
+        min_samples_leaf: int = 2,
+        max_depth: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.confidence_factor = confidence_factor
+        self.min_samples_leaf = min_samples_leaf
+        self.max_depth = max_depth
+        self.n_jobs = n_jobs
+
+    def _grow(
+        self, X: np.ndarray, is_category: np.ndarray, labels: np.ndarray, n_classes: int, weights: np.ndarray | None
+    ) -> MultiwayNodes:
+        least, confidence = float(check_count("min_samples_leaf", self.min_samples_leaf)), self.confidence_factor
+        confidence = None if confidence is None else check_share("confidence_factor", confidence, 0.5)
+        n_present = n_classes
+        if weights is not None:
+            weights = weights / min(1.0, weights.sum() / np.count_nonzero(weights))
+            n_present = int(np.count_nonzero(np.bincount(labels[0], weights)))
+        policy, limits = Policy(True, least, n_present), Limits(self._depth_limit(), 2, 2 * least)
+        nodes = grow_multiway(
+            ranked(X, is_category, weights), labels, n_classes, weights, policy, limits, by_gain_ratio
+        )
+        return prune_by_errors(nodes, confidence)
