@@ -125,7 +125,7 @@ def make_table(
 
 
 @st.composite
-def tables(draw, criterion="gini", kinds=(*NUMERIC, *CATEGORIES), max_rows=70, **fixed):
+def tables(draw, criterion="gini", kinds=(*NUMERIC, *CATEGORIES), min_rows=1, max_rows=70, **fixed):
     options = {
         "n_classes": st.sampled_from([2, 3, 5, 9]),
         "n_outputs": st.just(1),
@@ -138,7 +138,7 @@ def tables(draw, criterion="gini", kinds=(*NUMERIC, *CATEGORIES), max_rows=70, *
         name: value if isinstance(value, st.SearchStrategy) else st.just(value) for name, value in fixed.items()
     }
     columns = draw(st.lists(st.sampled_from(kinds), min_size=1, max_size=5))
-    return make_table(columns, draw(sizes(1, max_rows)), criterion, **draw(st.fixed_dictionaries(options)))
+    return make_table(columns, draw(sizes(min_rows, max_rows)), criterion, **draw(st.fixed_dictionaries(options)))
 
 
 def sum_bound(n):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from fastml._inputs.arrays import FLOAT64, as_numbers, kernel_ready, require_finite
+from fastml._inputs.columns import is_missing
 from fastml._inputs.frames import frame_columns, is_frame
 from fastml._inputs.parameters import check_size
 
@@ -58,15 +59,10 @@ def as_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> 
     return values
 
 
-def _is_missing(label: Any) -> bool:
-    same = label == label  # NaN and NaT are not; pandas' NA does not say
-    return label is None or not isinstance(same, bool | np.bool_) or not same
-
-
 def _encode_objects(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     distinct = set(column)
     try:
-        ordered = sorted(distinct, key=repr if any(map(_is_missing, distinct)) else None)
+        ordered = sorted(distinct, key=repr if any(map(is_missing, distinct)) else None)
     except TypeError:
         if len(kinds := sorted({type(label).__name__ for label in distinct})) > 1:
             raise ValueError(f"y mixes labels of the types {kinds}. Convert them to one type.") from None
@@ -85,7 +81,7 @@ def _encode(column: np.ndarray, any_values: bool) -> tuple[np.ndarray, np.ndarra
         return classes, offsets if len(classes) > span else (present.cumsum() - 1)[offsets]
     classes, numbers = _encode_objects(column) if column.dtype == object else np.unique(column, return_inverse=True)
     for label in classes if classes.dtype.kind in "OfcmM" else ():
-        if _is_missing(label):
+        if is_missing(label):
             raise ValueError(f"y contains a missing label (NaN or the like: {label!r}). Drop those rows.")
         if (
             not any_values

@@ -41,14 +41,22 @@ def kernel(function: Compiled, **options: Any) -> Any:
     return dispatcher
 
 
+def _part(function: Compiled, **options: Any) -> Compiled:
+    """Numba would compile it again for each constant that is passed; LLVM does that for less."""
+    dispatcher = numba.njit(**{**_INLINED, **options})(function)
+    template_for = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, names: template_for(tuple(map(types.unliteral, args)), names)
+    return dispatcher
+
+
 def inlined(function: Compiled) -> Compiled:
     """Compile a function that only kernels call, as part of each."""
-    return numba.njit(**_INLINED)(function)
+    return _part(function)
 
 
 def outlined(function: Compiled) -> Compiled:
     """Like `inlined`, but left as a call: for rare paths, and for functions with several call sites."""
-    return numba.njit(**{**_INLINED, "forceinline": False})(function)
+    return _part(function, forceinline=False)
 
 
 def callable_too(part: Any) -> Compiled:

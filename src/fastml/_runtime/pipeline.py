@@ -11,6 +11,12 @@ from llvmlite import binding
 from numba.core import codegen, compiler, config
 from numba.core.llvm_bindings import create_pass_builder
 
+# Kernels have no `with`, closures, `literally`, `literal_unroll`, `isinstance` or array expressions.
+_UNUSED_PASSES = {
+    *("WithLifting", "InlineClosureLikes", "MakeFunctionToJitFunction", "InlineInlinables", "RewriteDynamicRaises"),
+    *("FindLiterallyCalls", "LiteralUnroll", "LiteralPropagationSubPipelinePass", "NopythonRewrites"),
+}
+
 
 @cache
 def _untuned_machine(features: str) -> Any:
@@ -49,7 +55,11 @@ class KernelCompiler(compiler.Compiler):
     def define_pipelines(self) -> Any:
         self.state.library = self.library_class(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         self.state.library.enable_object_caching()
-        return super().define_pipelines()
+        (manager,) = super().define_pipelines()
+        if not self.state.flags.auto_parallel.enabled:
+            manager.passes = [(step, name) for step, name in manager.passes if step.__name__ not in _UNUSED_PASSES]
+            manager.finalize()
+        return [manager]
 
     def compile_extra(self, function: Any) -> Any:
         collecting = gc.isenabled()

@@ -93,8 +93,9 @@ class Classes(Criterion):
         return Outcomes(self.weight * self.impurity - np.mean(losses, axis=0), left, right)
 
     def keys(self, groups: Indices) -> Iterator[Floats]:
-        for counts, n_classes in zip(self._counts(groups), self.n_classes, strict=True):
-            yield from _shares(counts).T[[1] if n_classes == 2 else counts.any(axis=0)]
+        for counts in self._counts(groups):
+            present = np.flatnonzero(counts.any(axis=0))
+            yield from _shares(counts).T[present[1:] if len(present) == 2 else present]
 
     def _counts(self, groups: Indices) -> Floats:
         counts = np.zeros((len(self.n_classes), groups.max() + 1, max(self.n_classes)))

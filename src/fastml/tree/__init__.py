@@ -2,7 +2,15 @@
 
 from fastml._estimator import publish
 from fastml.tree._cart import DecisionTreeClassifier, DecisionTreeRegressor
+from fastml.tree._export import export_rules, export_text
 from fastml.tree._multiway import C45Classifier, ID3Classifier
 
-__all__ = ["C45Classifier", "DecisionTreeClassifier", "DecisionTreeRegressor", "ID3Classifier"]
+__all__ = [
+    "C45Classifier",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ID3Classifier",
+    "export_rules",
+    "export_text",
+]
 publish(__name__, C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier)

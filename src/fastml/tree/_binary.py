@@ -15,6 +15,7 @@ from fastml._inputs.parameters import as_seed, check_choice, check_count, check_
 from fastml._inputs.tables import Schema
 from fastml._kernels.trees.binary import pruned, pruning_path
 from fastml._kernels.trees.cart import Objective, grow_tree
+from fastml._kernels.trees.options import Options
 from fastml._kernels.trees.routing import LEAVES, route
 from fastml._kernels.trees.splitting import Rules
 from fastml._runtime.threads import thread_limit
@@ -85,10 +86,9 @@ class BinaryTreeModel(MultiOutputMixin, TreeModel):
         gain = decrease and (decrease * weight / unit if unit else math.inf)
         n_drawn = min(self._count_features(n_features), n_features)
         random_cuts = check_choice("splitter", self.splitter, ("best", "random")) == "random"
-        seed = as_seed(self.random_state)
-        return Rules(
-            self._depth_limit(), split_rows, leaf_rows, leaf_weight, gain, n_drawn, random_cuts, seed, directions
-        )
+        options = Options(n_drawn, random_cuts, as_seed(self.random_state), directions)
+        unusual = n_drawn < n_features or random_cuts or len(directions)
+        return Rules(self._depth_limit(), split_rows, leaf_rows, leaf_weight, gain, options if unusual else None)
 
     def _grow(
         self,
@@ -122,6 +122,7 @@ class BinaryTreeModel(MultiOutputMixin, TreeModel):
         if self.n_jobs is None:  # entering a limit is a tenth of the time of one row
             table = self._new_table(X)
             return route(self.tree_.nodes, table, wanted)
+        self._require_fitted()
         with thread_limit(self.n_jobs):
             table = self._new_table(X)
             return route(self.tree_.nodes, table, wanted)

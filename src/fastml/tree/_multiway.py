@@ -46,6 +46,7 @@ class _MultiwayClassifier(ClassifierMixin, LogProbabilities, TreeModel):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The classes' shares for each row, as (n_samples, n_classes)."""
+        self._require_fitted()
         with thread_limit(self.n_jobs):
             table = self._new_table(X)
             return class_shares(self.tree_.nodes, self.tree_.parent if self._mixes_branches else None, table)
@@ -57,6 +58,7 @@ class _MultiwayClassifier(ClassifierMixin, LogProbabilities, TreeModel):
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of each row's leaf in `tree_`, or of the first node that has no branch for it."""
+        self._require_fitted()
         with thread_limit(self.n_jobs):
             table = self._new_table(X)
             return stopping_nodes(self.tree_.nodes, table)

@@ -57,7 +57,9 @@ def _sparse_moments(X: Sparse, y: np.ndarray, centred: bool) -> tuple[np.ndarray
     (n, n_columns), columns, targets = X.shape, X.indices, y.repeat(np.diff(X.indptr))
     sizes, n_zeros = np.zeros(n_columns), n - np.bincount(columns, minlength=n_columns)
     np.maximum.at(sizes, columns, np.abs(X.data, dtype=np.float64))
-    values = X.data / np.where(sizes > 0, sizes, 1)[columns]
+    values, origins = np.ldexp(X.data, -np.frexp(sizes)[1][columns], dtype=np.float64), np.zeros(n_columns)
+    origins[columns] = values
+    values -= (origins * (n_zeros == 0) * centred)[columns]  # only a column without zeros can have a far mean
     means = np.bincount(columns, values, n_columns) / n * centred
     values -= means[columns]
     of_zeros = np.where(n_zeros, y.sum() - np.bincount(columns, targets, n_columns), 0)

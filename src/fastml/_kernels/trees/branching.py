@@ -70,8 +70,8 @@ def _rate_cut(
         return -np.inf, 0.0
     line = level.table.lines[column]
     least = max(policy.least_weight, min(MOST_SIDE_WEIGHT, SIDE_SHARE * part.weight / policy.n_classes))
-    allowed = Allowed(1, last_run(line, part.start, part.stop) - part.start, least - WEIGHT_SLACK, 0, 0.0, 0.0)
-    gain, position, n_cuts = best_cut(criterion, part, level.table.lines, line, part.start, allowed)
+    allowed = Allowed(1, last_run(line, part.start, part.stop) - part.start, least - WEIGHT_SLACK)
+    gain, position, n_cuts = best_cut(criterion, part, level.table.lines, line, part.start, allowed, None)
     left = np.float64(0 if len(criterion.weights) else position)
     for at in range(part.start, part.start + position if len(criterion.weights) else 0):
         left += criterion.weights[row_at(line, at)]

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.random import uniform
+from fastml._kernels.primitives.heaps import EMPTY, pop, push
 from fastml._kernels.primitives.ranking import row_at, run_end
 from fastml._kernels.primitives.simd import signed
-from fastml._kernels.primitives.sorting import sort_pairs
 from fastml._kernels.trees.criterion import LANES, MOST_SUBSET_GROUPS, Criterion, Part, subset_sums, weight_of
 from fastml._runtime.compile import inlined
 from fastml._runtime.memory import scratch
@@ -17,15 +16,18 @@ from fastml._runtime.memory import scratch
 class Groups(NamedTuple):
     """Scratch space, one entry for each thread."""
 
-    numbers: np.ndarray  # (3, most groups + spare): where each group starts; the groups in order; spare
-    keys: np.ndarray  # (2, likewise)
+    numbers: np.ndarray  # (3, most groups + spare): where each group starts; the groups in order; 0, 1, 2, ...
+    keys: np.ndarray
+    links: np.ndarray
     tallies: np.ndarray  # (MOST_SUBSET_GROUPS, summary width)
 
 
 def group_space(most_groups: int, summary_width: int) -> Groups:
     length = most_groups + 32
     tallies = scratch((MOST_SUBSET_GROUPS, summary_width), np.float64)
-    return Groups(scratch((3, length), np.int32), scratch((2, length), np.float64), tallies)
+    return Groups(
+        scratch((3, length), np.int32), scratch((length,), np.float64), scratch((length, 2), np.int32), tallies
+    )
 
 
 @inlined
@@ -47,17 +49,15 @@ def best_subset(
     starts, tallies = groups.numbers[part.thread, 0], groups.tallies[part.thread]
     sizes = simd.stack_array(np.float64, 2, MOST_SUBSET_GROUPS)
     for group in range(n - 1):
-        tally, weight = tallies[group], 1.0 * (starts[group + 1] - starts[group])
+        tally, weight = tallies[group], 0.0
         for at in range(len(tally)):
             tally[at] = 0
-        for at in range(starts[group], starts[group + 1]):
+        for at in range(signed(starts[group]), signed(starts[group + 1])):
             criterion.add_to_tally(part, row_at(line, at), tally)
-        sizes[0, group] = weight
-        if len(criterion.weights):
-            weight = 0.0
-            for at in range(starts[group], starts[group + 1]):
+            if len(criterion.weights):
                 weight += criterion.weights[row_at(line, at)]
-        sizes[1, group] = weight
+        sizes[0, group] = starts[group + 1] - starts[group]
+        sizes[1, group] = weight if len(criterion.weights) else sizes[0, group]
     best, best_mask, n_masks = -np.inf, 0, 1 << (n - 1)
     for first in range(0, n_masks, LANES):
         masks = simd.lane_numbers(LANES) + first
@@ -74,20 +74,28 @@ def best_subset(
 
 
 @inlined
-def order_groups(
-    criterion: Criterion, part: Part, line: np.ndarray, groups: Groups, n: int, key: int, stream: int
-) -> None:
-    """Sort the groups by the criterion's key, or at random if that is negative; equal ones stay in order."""
-    numbers, keys, least = groups.numbers[part.thread], groups.keys[part.thread], 0.0
-    origin = criterion.sort_key(row_at(line, part.start), max(key, 0))  # a value of the data keeps whole numbers whole
+def fill_keys(criterion: Criterion, part: Part, line: np.ndarray, groups: Groups, n: int, key: int) -> None:
+    """Give each group its mean of the criterion's key, on a grid that makes those equal which differ by rounding."""
+    starts, keys, largest = groups.numbers[part.thread, 0], groups.keys[part.thread], 2.0**-1000
+    origin = criterion.sort_key(row_at(line, part.start), key)  # a value of the data keeps whole numbers whole
     for group in range(n):
         total = weight = 0.0
-        for at in range(numbers[0, group], numbers[0, group + 1] if key >= 0 else 0):
-            row = row_at(line, at)
-            weight += weight_of(criterion.weights, row)
-            total += weight_of(criterion.weights, row) * (criterion.sort_key(row, key) - origin)
-        keys[0, group], numbers[2, group] = total / weight if key >= 0 else uniform(stream, 2 + group), group
-        least = simd.minimum(least, keys[0, group])
+        for at in range(signed(starts[group]), signed(starts[group + 1])):
+            some = weight_of(criterion.weights, row_at(line, at))
+            weight, total = weight + some, total + some * (criterion.sort_key(row_at(line, at), key) - origin)
+        keys[group] = total / weight
+        largest = simd.maximum(largest, simd.absolute(keys[group]))
     for group in range(n):
-        keys[0, group] = keys[0, group] - least + 0.0
-    sort_pairs(keys[0][:n], numbers[2][:n], keys[1], numbers[1])
+        keys[group] = simd.round_even(keys[group] / largest * 2.0**40)
+
+
+@inlined
+def order_groups(groups: Groups, thread: int, n: int) -> None:
+    """Sort the groups by their keys; equal ones stay in order."""
+    keys, tags, links, top = groups.keys[thread], groups.numbers[thread, 2], groups.links[thread], EMPTY
+    for group in range(n):
+        tags[group] = group
+        top = push(keys, tags, links, top, group)
+    for at in range(n):
+        groups.numbers[thread, 1, n - 1 - at] = top
+        top = pop(keys, tags, links, top)

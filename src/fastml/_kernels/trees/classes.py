@@ -23,6 +23,7 @@ from fastml._kernels.trees.criterion import (
     WEIGHT,
     Chunk,
     Part,
+    Trend,
     right_weights,
     subset_sums,
     weight_of,
@@ -94,7 +95,7 @@ class _Classes(_Terms, _Fields):
     def rewind(self, part: Part, lines: np.ndarray, line: np.ndarray, start: int) -> None:
         _clear(self.counts[part.thread][: len(part.summary)])
 
-    def fill_gains(self, part: Part, line: np.ndarray, chunk: Chunk, sheet: np.ndarray) -> None:
+    def fill_gains(self, part: Part, line: np.ndarray, chunk: Chunk, sheet: np.ndarray, trend: Trend | None) -> None:
         counts, first, stop = self.counts[part.thread], chunk.size, chunk.size
         if chunk.cuts:
             first = simd.lowest_bit(chunk.cuts) & -LANES
@@ -107,14 +108,13 @@ class _Classes(_Terms, _Fields):
             some = simd.convert(simd.load(counts, at, LANES), np.float64)
             lefts += self.class_term(some)
             rights += self.class_term(simd.load(part.summary, at, LANES) - some)
-        left_terms, right_terms, positive = simd.lane_sum(lefts), simd.lane_sum(rights), np.float64(counts[1])
-        for at in range(first, stop if chunk.with_levels else 0):
-            positive += sheet[WEIGHT, at] * (self.labels[0, row_at(line, chunk.start + at)] == 1)
-            left = sheet[LEFT_WEIGHT, at]
-            sheet[LEFT_LEVEL, at], sheet[RIGHT_LEVEL, at] = (
-                positive / left,
-                (part.summary[1] - positive) / (part.weight - left),
-            )
+        left_terms, right_terms = simd.lane_sum(lefts), simd.lane_sum(rights)
+        if trend is not None and trend.direction:
+            positive = 1.0 * counts[1]
+            for at in range(first, stop):
+                positive += sheet[WEIGHT, at] * (self.labels[0, row_at(line, chunk.start + at)] == 1)
+                sheet[LEFT_LEVEL, at] = positive / sheet[LEFT_WEIGHT, at]
+                sheet[RIGHT_LEVEL, at] = (part.summary[1] - positive) / (part.weight - sheet[LEFT_WEIGHT, at])
         before, totals = simd.stack_array(counts.dtype, None, _SPARE), simd.stack_array(np.float64, None, _SPARE)
         changes, end = simd.stack_array(np.float64, 2, CHUNK), simd.highest_bit(chunk.cuts) + 1
         for output in range(len(self.labels)):

@@ -37,7 +37,14 @@ class Chunk(NamedTuple):
     n_before: int  # how many entries the scan has passed
     size: int
     cuts: int  # a bit for each place whose gain is wanted
-    with_levels: bool
+
+
+class Trend(NamedTuple):
+    """Unless the direction is 0: the right side's level less the left's has that sign, and both lie within bounds."""
+
+    direction: int
+    low: float
+    high: float
 
 
 @kernel_protocol
@@ -60,8 +67,8 @@ class Criterion(Protocol):
     def rewind(self, part: Part, lines: np.ndarray, line: np.ndarray, start: int) -> None:
         """Prepare to scan the part's rows in the order that they have from `line[start]`."""
 
-    def fill_gains(self, part: Part, line: np.ndarray, chunk: Chunk, sheet: np.ndarray) -> None:
-        """Move the chunk's rows to the left side. Fill the gains, and the levels, of each vector that has a cut."""
+    def fill_gains(self, part: Part, line: np.ndarray, chunk: Chunk, sheet: np.ndarray, trend: Trend | None) -> None:
+        """Move the chunk's rows to the left side. Where a vector has a cut, fill its gains; for a trend, its levels."""
 
     def count_keys(self) -> int:
         """How many ways there are to order categories."""

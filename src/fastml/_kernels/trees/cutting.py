@@ -18,6 +18,7 @@ from fastml._kernels.trees.criterion import (
     Chunk,
     Criterion,
     Part,
+    Trend,
     rows_at,
     weights_at,
 )
@@ -32,9 +33,6 @@ class Allowed(NamedTuple):
     first: int  # the least and the most rows on the left
     last: int
     least_weight: float  # of each side
-    direction: int  # unless 0: the right side's level less the left's has this sign, and both lie within the bounds
-    low: float
-    high: float
 
 
 @inlined
@@ -56,16 +54,22 @@ def _weigh_chunk(weights: np.ndarray, line: np.ndarray, chunk: Chunk, passed: fl
 
 
 @inlined
-def _keeps_direction(allowed: Allowed, sheet: np.ndarray, at: int) -> simd.Vec:
+def _follows(trend: Trend, sheet: np.ndarray, at: int) -> simd.Vec:
     left, right = simd.load(sheet, (LEFT_LEVEL, at), LANES), simd.load(sheet, (RIGHT_LEVEL, at), LANES)
     slack = (simd.absolute(left) + simd.absolute(right)) * _LEVEL_SLACK
-    inside = (simd.minimum(left, right) + slack >= allowed.low) & (simd.maximum(left, right) - slack <= allowed.high)
-    return inside & ((right - left) * allowed.direction + slack >= 0)
+    inside = (simd.minimum(left, right) + slack >= trend.low) & (simd.maximum(left, right) - slack <= trend.high)
+    return inside & ((right - left) * trend.direction + slack >= 0)
 
 
 @inlined
 def best_cut(
-    criterion: Criterion, part: Part, lines: np.ndarray, line: np.ndarray, start: int, allowed: Allowed
+    criterion: Criterion,
+    part: Part,
+    lines: np.ndarray,
+    line: np.ndarray,
+    start: int,
+    allowed: Allowed,
+    trend: Trend | None,
 ) -> tuple[float, int, int]:
     """Scan the part's rows in the order that they have from `line[start]`, and cut only where a run starts.
 
@@ -79,9 +83,9 @@ def best_cut(
         cuts = simd.bits(simd.load(line, start + done + 1, CHUNK) < 0) & ~(-2 << (size - 1))
         if done + 1 < allowed.first:
             cuts = cuts & (-1 << (allowed.first - done - 1)) if allowed.first <= done + size else 0
-        chunk = Chunk(start + done, done, size, cuts, allowed.direction != 0)
+        chunk = Chunk(start + done, done, size, cuts)
         passed = _weigh_chunk(criterion.weights, line, chunk, passed, sheet)
-        criterion.fill_gains(part, line, chunk, sheet)
+        criterion.fill_gains(part, line, chunk, sheet, trend)
         if not cuts:
             continue
         tops = simd.splat(-np.inf, np.float64, LANES)
@@ -91,8 +95,8 @@ def best_cut(
             if allowed.least_weight > 0:
                 left = simd.load(sheet, (LEFT_WEIGHT, at), LANES)
                 wanted &= simd.bits(simd.minimum(left, part.weight - left) >= allowed.least_weight)
-            if allowed.direction:
-                wanted &= simd.bits(_keeps_direction(allowed, sheet, at))
+            if trend is not None and trend.direction:
+                wanted &= simd.bits(_follows(trend, sheet, at))
             gains = simd.load(sheet, (GAIN, at), LANES)
             if wanted != SOME_LANE:
                 gains = simd.select(simd.lanes_of(wanted, LANES), gains, -np.inf)

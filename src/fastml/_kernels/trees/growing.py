@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.random import uniform
 from fastml._kernels.primitives.ranking import PADDING, mark_variation, row_at
 from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._kernels.trees.categories import Groups, group_space
 from fastml._kernels.trees.criterion import Criterion, Part
 from fastml._kernels.trees.nodes import LEAF, NODE, OPEN, best_first
-from fastml._kernels.trees.splitting import SPLIT, Rules, mark_sides, node_stream, search_column
+from fastml._kernels.trees.options import draw_columns, pass_bounds, trend_of
+from fastml._kernels.trees.splitting import SPLIT, Rules, mark_sides, search_column
 from fastml._kernels.trees.table import Table, partition
 from fastml._runtime.compile import inlined, outlined
 from fastml._runtime.launch import claim, join, parallel, take_number
@@ -60,24 +60,6 @@ class Share(NamedTuple):
 
 
 @inlined
-def _draw_columns(lines: np.ndarray, rules: Rules, part: Part, columns: np.ndarray) -> int:
-    """List the columns to search, rising: those drawn that vary, or else one more that does. Return their number."""
-    n_columns, n = len(columns), 0
-    wanted, stream = rules.n_drawn, node_stream(rules, part) if rules.n_drawn < n_columns else 0
-    for column in range(n_columns):
-        drawn = wanted == n_columns - column or uniform(stream, column) * (n_columns - column) < wanted
-        columns[unsigned(n)], wanted = column, wanted - drawn
-        n += drawn and lines[column, part.start] < 0
-    if n or rules.n_drawn == n_columns:
-        return n
-    for column in range(n_columns):
-        columns[unsigned(n)] = column
-        n += lines[column, part.start] < 0
-    columns[0] = columns[int(uniform(stream, -1) * n)]
-    return min(n, 1)
-
-
-@inlined
 def _branch(
     criterion: Criterion,
     table: Table,
@@ -99,7 +81,9 @@ def _branch(
         node["left"] = LEAF
         return
     column = signed(columns[best])
-    n_left, threshold, saw_missing = mark_sides(criterion, table, rules, groups, part, column, splits[best], goes_right)
+    n_left, threshold, saw_missing = mark_sides(
+        criterion, table, rules.options, groups, part, column, splits[best], goes_right
+    )
     node["column"], node["threshold"], node["gain"] = column, threshold, gain if gain > part.slack else 0.0
     node["saw_missing"], node["missing_left"] = saw_missing, not goes_right[row_at(table.lines[column], part.stop - 1)]
     node["left"] = 1 + 2 * take_number(growth.n_pairs)
@@ -129,19 +113,6 @@ def _summarise(criterion: Criterion, table: Table, rules: Rules, growth: Growth,
 
 
 @inlined
-def _pass_bounds(criterion: Criterion, rules: Rules, growth: Growth, number: int) -> None:
-    """The children of a split on a constrained column share its bounds, which meet between their levels."""
-    left, bounds, middle = growth.nodes[number]["left"], growth.bounds, 0.0
-    for child in range(left, left + 2):
-        bounds[child, 0], bounds[child, 1] = bounds[number, 0], bounds[number, 1]
-        middle += criterion.level_of(growth.summaries[child], growth.nodes[child]["weight"]) / 2
-    direction = rules.directions[growth.nodes[number]["column"]]
-    if direction:
-        middle = min(max(middle, bounds[number, 0]), bounds[number, 1])
-        bounds[left + (direction < 0), 1] = bounds[left + (direction > 0), 0] = middle
-
-
-@inlined
 def _search(
     criterion: Criterion,
     table: Table,
@@ -156,13 +127,13 @@ def _search(
     node, splits, columns = growth.nodes[number], space.splits[share.slot], space.columns[share.thread]
     start, stop, weight, cost = signed(node["start"]), signed(node["stop"]), node["weight"], node["cost"]
     part = Part(start, stop, weight, cost, growth.summaries[number], criterion.tie_slack(weight, cost), share.thread)
-    bounds = (growth.bounds[number, 0], growth.bounds[number, 1]) if len(growth.bounds) else (0.0, 0.0)
-    n, perfect = _draw_columns(table.lines, rules, part, columns[: len(table.is_category)]), False
+    n, perfect = draw_columns(rules.options, table.lines, part, columns[: len(table.is_category)]), False
     for at in range(share.number * n // share.total, (share.number + 1) * n // share.total):
         splits[at]["gain"] = -np.inf
         if not perfect:
             column, spare = signed(columns[at]), space.spare[share.thread]
-            search_column(criterion, table, rules, groups, part, bounds, column, spare, splits[at])
+            trend = trend_of(rules.options, growth.bounds, number, column)
+            search_column(criterion, table, rules, rules.options, groups, part, trend, column, spare, splits[at])
             perfect = splits[at]["gain"] >= cost - part.slack / 2  # no later column can beat it
     if share.total == 1 or take_number(space.arrivals[share.slot]) == share.total - 1:
         _branch(
@@ -187,8 +158,7 @@ def _divide(
             partition(lines[line], start, stop, goes_right, spare)
         for child in range(left, left + 2):
             _summarise(criterion, table, rules, growth, child, share.thread)
-        if len(growth.bounds):
-            _pass_bounds(criterion, rules, growth, number)
+        pass_bounds(rules.options, criterion, nodes, growth.summaries, growth.bounds, number)
         end *= share.total == 1 and (nodes[left]["left"] == OPEN or nodes[left + 1]["left"] == OPEN)
     for column in range(first, end):
         entries = lines[column]
@@ -262,7 +232,7 @@ class Grower:
         splits, arrivals = np.empty((n_slots, self._n_columns + 4), SPLIT), np.empty((n_slots, 8), np.int64)
         spare, columns = scratch((length + PADDING,), np.int32), scratch((self._n_columns + 16,), np.int32)
         self._space = Workspace(scratch((length,), np.uint8), spare, columns, splits, arrivals)
-        bounds = np.array([[-np.inf, np.inf]])[: len(rules.directions)]
+        bounds = np.array([[-np.inf, np.inf]])[: 0 if rules.options is None else len(rules.options.directions)]
         self.growth = Growth(np.zeros(1, NODE), np.zeros((1, summary_width)), bounds, np.zeros(1, np.int64))
         self.growth.nodes["stop"] = n_rows
         self._make_room(FIRST_BYTES // (NODE.itemsize + 8 * summary_width))

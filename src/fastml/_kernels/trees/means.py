@@ -19,6 +19,7 @@ from fastml._kernels.trees.criterion import (
     WEIGHT,
     Chunk,
     Part,
+    Trend,
     right_weights,
     rows_at,
     subset_sums,
@@ -85,7 +86,7 @@ class _Means(_Loss, _Fields):
     def rewind(self, part: Part, lines: np.ndarray, line: np.ndarray, start: int) -> None:
         pass
 
-    def fill_gains(self, part: Part, line: np.ndarray, chunk: Chunk, sheet: np.ndarray) -> None:
+    def fill_gains(self, part: Part, line: np.ndarray, chunk: Chunk, sheet: np.ndarray, trend: Trend | None) -> None:
         for output in range(len(self.targets)):
             targets, mean, rest = self.targets[output], part.summary[output], part.summary[len(self.targets) + output]
             total = self.sums[part.thread, output] if chunk.n_before else 0.0
@@ -104,7 +105,7 @@ class _Means(_Loss, _Fields):
                     right, excess = right_weights(part, left), sums - left * rest
                     gains = self.side_gains(excess, left, right, mean, part.weight)
                     simd.store(sheet, (GAIN, at), gains + simd.load(sheet, (GAIN, at), LANES) if output else gains)
-                    if chunk.with_levels:
+                    if trend is not None and trend.direction:
                         simd.store(sheet, (LEFT_LEVEL, at), mean + excess / left)
                         simd.store(sheet, (RIGHT_LEVEL, at), mean - excess / right)
             self.sums[part.thread, output] = total if chunk.cuts else total + simd.lane_sum(passed)

@@ -11,7 +11,7 @@ import numpy as np
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.ranking import row_at
 from fastml._kernels.primitives.simd import Vec, signed
-from fastml._kernels.trees.criterion import CHUNK, GAIN, LANES, LEFT_LEVEL, RIGHT_LEVEL, Chunk, Part, weight_of
+from fastml._kernels.trees.criterion import CHUNK, GAIN, LANES, LEFT_LEVEL, RIGHT_LEVEL, Chunk, Part, Trend, weight_of
 from fastml._runtime.compile import inlined
 from fastml._runtime.memory import scratch
 
@@ -102,7 +102,7 @@ class AbsoluteError(NamedTuple):
             for end in range(2):
                 _shed_rows(line, start, n, end == 0, reals, links, centre)
 
-    def fill_gains(self, part: Part, line: np.ndarray, chunk: Chunk, sheet: np.ndarray) -> None:
+    def fill_gains(self, part: Part, line: np.ndarray, chunk: Chunk, sheet: np.ndarray, trend: Trend | None) -> None:
         for at in range(0, chunk.size, LANES):
             for source, target in ((GAINS, GAIN), (LEFT_MEDIANS, LEFT_LEVEL), (RIGHT_MEDIANS, RIGHT_LEVEL)):
                 simd.store(

@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.ranking import NEW_RUN, ROW, empty_lines, fill_lines, last_run, mark_variation, row_at
+from fastml._kernels.primitives.ranking import ROW, empty_lines, fill_lines, last_run, mark_variation, row_at
 from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._runtime.compile import inlined
 from fastml._runtime.launch import claim, join, parallel
 from fastml._runtime.memory import require_memory, scratch
 
-LANES = 16
+LANES = 8
+# For each mask of lanes: those not in it, then the others.
+_OTHERS_FIRST = (np.arange(2**LANES)[:, None] >> np.arange(LANES) & 1).argsort(axis=1, kind="stable").astype(np.int8)
 _NO_SINGLES, _NO_DOUBLES = np.empty(0, np.float32), np.empty(0)
 
 
@@ -73,25 +75,39 @@ def known_end(line: np.ndarray, cells: Cells, rows: np.ndarray | None, column: i
 
 
 @inlined
+def _others_first(entries: simd.Vec, mask: int) -> simd.Vec:
+    return simd.permute(entries, simd.convert(simd.load(_OTHERS_FIRST, (mask, 0), LANES), np.int32))
+
+
+@inlined
 def partition(line: np.ndarray, start: int, stop: int, goes_right: np.ndarray, spare: np.ndarray) -> int:
     """Move the range's left entries to its front and the right ones after, each in order. Return where they meet."""
-    n_left = n_right = unsigned(0)
-    entries, left_bit, right_bit = line[start:stop], 0, 0
-    for entry in entries:
-        row = entry & ROW
-        right = signed(goes_right[unsigned(row)])
-        # The bit of a run's start waits for the run's first entry on each side.
-        left_bit, right_bit = left_bit | entry & NEW_RUN, right_bit | entry & NEW_RUN
-        entries[n_left], spare[n_right] = row | left_bit, row | right_bit
-        left_bit, right_bit = left_bit & -right, right_bit & (right - 1)
-        n_left, n_right = n_left + unsigned(1 - right), n_right + unsigned(right)
-    middle = start + signed(n_left)
-    for at in range(0, stop - middle, LANES):
-        if middle + at + LANES <= stop:
-            simd.store(line, middle + at, simd.load(spare, at, LANES))
-        else:
-            simd.store_rest(line[:stop], middle + at, simd.load(spare, at, LANES))
-    return middle
+    entries, n, n_left, n_right = line[start:stop], stop - start, 0, 0
+    left_bit = right_bit = 0  # the bit of a run's start waits for the run's first entry on each side
+    for at in range(0, n - LANES + 1, LANES):
+        some, rights = simd.load(entries, at, LANES), 0
+        for lane in range(LANES):
+            rights = 2 * rights + goes_right[row_at(entries, at + LANES - 1 - lane)]
+        lefts, bits = rights ^ (2**LANES - 1), simd.bits(some < 0)
+        # Adding carries a bit past the other side's lanes.
+        to_left, to_right = rights + (bits & rights) + left_bit, lefts + (bits & lefts) + right_bit
+        bits, left_bit, right_bit = bits | to_left & lefts | to_right & rights, to_left >> LANES, to_right >> LANES
+        some |= simd.splat(bits, np.int32, LANES) >> simd.lane_numbers(LANES) << 31
+        simd.store(entries, n_left, _others_first(some, rights))
+        simd.store(spare, n_right, _others_first(some, lefts))
+        n_right += simd.count_bits(rights)
+        n_left = at + LANES - n_right
+    for entry in entries[n_left + n_right :]:
+        right = signed(goes_right[unsigned(entry & ROW)])
+        entries[unsigned(n_left)], spare[unsigned(n_right)] = entry | left_bit << 31, entry | right_bit << 31
+        left_bit, right_bit = (left_bit | (entry < 0)) & right, (right_bit | (entry < 0)) & (1 - right)
+        n_left, n_right = n_left + 1 - right, n_right + right
+    for at in range(0, n_right if n_right >= LANES else 0, LANES):
+        last = min(at, n_right - LANES)
+        simd.store(entries, n_left + last, simd.load(spare, last, LANES))
+    for at in range(n_right if n_right < LANES else 0):
+        entries[unsigned(n_left + at)] = spare[at]
+    return start + n_left
 
 
 @parallel
