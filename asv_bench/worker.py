@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import psutil
 
 from asv_bench import measure
 from asv_bench.workload import Case, Contender
@@ -74,6 +75,9 @@ class Worker:
 
     def close(self) -> None:
         if self._process is not None:
+            with contextlib.suppress(psutil.NoSuchProcess):  # joblib's workers would outlive it by minutes
+                for child in psutil.Process(self._process.pid).children(recursive=True):
+                    child.terminate()
             self._process.kill()
             self._process.wait()
             self._pipe.close()

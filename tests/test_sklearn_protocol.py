@@ -17,7 +17,9 @@ from strategies import EPS, assert_within, make_rows
 from fastml import reference
 from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from fastml.tree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
 
+TREES = [DecisionTreeClassifier(), DecisionTreeRegressor(), ID3Classifier(), C45Classifier()]
 CLASSES = [
     *[("neighbors", name) for name in ("NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor")],
     *[("cluster", name) for name in ("KMeans", "MiniBatchKMeans")],
@@ -48,7 +50,7 @@ def expected_failures(estimator):
 # Some checks fit eight clusters to fewer distinct rows.
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @parametrize_with_checks(
-    [NearestNeighbors(), KNeighborsClassifier(), KNeighborsRegressor(), KMeans(), MiniBatchKMeans()],
+    [NearestNeighbors(), KNeighborsClassifier(), KNeighborsRegressor(), KMeans(), MiniBatchKMeans(), *TREES],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):

@@ -17,10 +17,18 @@ import fastml
 from fastml._estimator import FORMAT
 from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from fastml.tree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
 
 STORED = Path(__file__).parent / "stored"
 X = (np.arange(120).reshape(40, 3) ** 2 % 101).astype(np.float64)
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
+RAW = FRAME.assign(
+    a=FRAME.a.where(FRAME.a > 10),
+    b=[None if b < 10 else "xyzw"[int(b) % 4] for b in FRAME.b],
+    c=pd.to_datetime(FRAME.c, unit="D"),
+    d=FRAME.c > 50,
+)
+LABELS = np.array(["ash", "elm", "oak"], object)[(X[:, 0] // 40 + X[:, 1] % 4 // 2).astype(int) % 3]
 SAMPLES = {
     "NearestNeighbors": (NearestNeighbors(p=3), X, None),
     "NearestNeighbors-sparse": (NearestNeighbors(metric="cosine"), csr_array(X), None),
@@ -28,6 +36,10 @@ SAMPLES = {
     "KNeighborsRegressor": (KNeighborsRegressor(weights="distance"), X.astype(np.float32), X[:, :2]),
     "KMeans": (KMeans(4, random_state=0), FRAME, None),
     "MiniBatchKMeans": (MiniBatchKMeans(4, random_state=0, reassignment_ratio=0.9), X, None),
+    "DecisionTreeClassifier": (DecisionTreeClassifier(max_depth=4), RAW, LABELS),
+    "DecisionTreeRegressor": (DecisionTreeRegressor(min_samples_leaf=3), X.astype(np.float32), X[:, :2]),
+    "ID3Classifier": (ID3Classifier(), RAW[["b", "d"]], LABELS),
+    "C45Classifier": (C45Classifier(), RAW, LABELS),
 }
 each_sample = pytest.mark.parametrize("name", SAMPLES)
 
@@ -39,11 +51,15 @@ def fitted(name):
 
 def behaviour(model, name):
     """Everything that the model answers, also after more training."""
-    queries = SAMPLES[name][1] * 1.5
+    queries = SAMPLES[name][1]
+    is_tree = hasattr(model, "tree_")
+    queries = queries if is_tree else queries * 1.5
     if hasattr(model, "partial_fit"):
         model.partial_fit(queries)
     methods = [getattr(model, method, None) for method in ("predict", "predict_proba", "transform", "kneighbors")]
-    attributes = {key: value for key, value in vars(model).items() if key.endswith("_")}
+    attributes = {key: value for key, value in vars(model).items() if key.endswith("_") and key != "tree_"}
+    if is_tree:
+        attributes |= {"rules": fastml.tree.export_rules(model), "importances": model.feature_importances_}
     return attributes | {method.__name__: method(queries) for method in methods if method} | model.get_params()
 
 

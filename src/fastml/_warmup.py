@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastml import cluster, metrics, neighbors
+from fastml import cluster, feature_selection, information, metrics, neighbors, tree
 from fastml._runtime.progress import steps
 
 SPARSE_METRICS = ("euclidean", "manhattan", "cosine")
@@ -54,10 +54,48 @@ def _kmeans(dtype: type) -> None:
         metrics.pairwise_distances_argmin_min(X, X[:4])
 
 
+def _scores(dtype: type) -> None:
+    X = _rows(64, 2, dtype)
+    for integers in (np.int8, np.int16, np.int32, np.int64, dtype):
+        information.information_gain(X.round().astype(integers), X[:, 0] > 0)
+        information.information_gain(X.round().astype(integers), X[:, 0] > 0, sample_weight=2)
+    information.information_gain(X, X[:, 0] > 0)
+    feature_selection.mutual_info_classif(X, X[:, 0] > 0)
+    feature_selection.mutual_info_regression(X, X[:, 0])
+    feature_selection.r_regression(X, X[:, 0])
+
+
+def _table(with_categories: bool) -> np.ndarray:
+    X = _rows(64, 3, np.float64).astype(object)
+    X[:, 2] = [f"c{row % 3}" if with_categories else row for row in range(64)]
+    return X
+
+
+def _cart(criterion: str, n_classes: int, weight: float | None) -> None:
+    kind = tree.DecisionTreeClassifier if n_classes else tree.DecisionTreeRegressor
+    for X in (_table(False), _table(True)):
+        for max_features in (None, 2):
+            kind(criterion=criterion, max_features=max_features).fit(X, np.arange(64) % (n_classes or 9), weight)
+
+
+def _tree_uses(dtype: type) -> None:
+    X, y = _rows(8192, 3, dtype), np.arange(8192) % 3
+    tree.DecisionTreeClassifier(max_leaf_nodes=4, ccp_alpha=1e-9).fit(X, y, y).decision_path(X)
+    for rows in (X[:64], np.sign(X[:64]).astype(str), np.column_stack([X[:64, :2], _table(True)[:, 2]])):
+        for model in (tree.DecisionTreeClassifier(), tree.ID3Classifier(), tree.C45Classifier()):
+            for weight in (None, 1.5):
+                model.fit(rows, y[:64], weight).predict(rows)
+            model.predict(rows[:1])
+
+
 def warm_up() -> None:
     jobs: list[Callable[[], None]] = []
     for dtype in (np.float64, np.float32):
         jobs += [partial(_distances, dtype, metric) for metric in DENSE_METRICS]
         jobs += [partial(_prediction, dtype), partial(_kmeans, dtype)]
+        jobs += [partial(_scores, dtype), partial(_tree_uses, dtype)]
+    jobs += [partial(_cart, name, 3, weight) for name in ("gini", "entropy") for weight in (None, 1.5)]
+    jobs += [partial(_cart, "gini", 2, None)]
+    jobs += [partial(_cart, name, 0, None) for name in ("squared_error", "poisson", "absolute_error")]
     for job in steps(len(jobs), "Compiling"):
         jobs[job]()

@@ -73,7 +73,9 @@ def _encode_objects(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _encode(column: np.ndarray, any_values: bool) -> tuple[np.ndarray, np.ndarray]:
     if column.dtype.kind in "biu" and (span := int(column.max()) - int(lowest := column.min())) < COUNTED_SPAN:
-        offsets = np.subtract(column, lowest, dtype=np.int64, casting="unsafe")
+        offsets = (
+            np.subtract(column, lowest, dtype=np.int64, casting="unsafe") if lowest else kernel_ready(column, np.int64)
+        )
         present = np.bincount(offsets[:: len(offsets) // SAMPLED_LABELS + 1], minlength=span + 1) > 0
         if not present.all():
             present = np.bincount(offsets) > 0
@@ -98,7 +100,7 @@ def _encode(column: np.ndarray, any_values: bool) -> tuple[np.ndarray, np.ndarra
 def as_labels(y: Any, n_rows: int | None, any_values: bool = False) -> tuple[list[np.ndarray], np.ndarray, int]:
     """Each output's sorted classes, the class numbers as (n_outputs, n_rows), and how many dimensions y had.
 
-    Fractions are taken for a mistake, unless `any_values`.
+    The numbers may be a view of y. Fractions are taken for a mistake, unless `any_values`.
     """
     y = _require_given(y)
     if np.ma.is_masked(y):

@@ -92,6 +92,7 @@ class KNeighborsClassifier(ClassifierMixin, _NeighborPredictor):
         with thread_limit(self.n_jobs):
             rows = self._rows(X, self.metric)
             classes, numbers, ndim = as_labels(y, rows.shape[0])
+            numbers = numbers.copy()
             several, sizes = len(classes) > 1, [len(labels) for labels in classes]
             if ndim == 2 and not several:
                 message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."

@@ -14,7 +14,7 @@ from fastml._inputs.arrays import as_numbers
 from fastml._inputs.parameters import as_seed, check_choice, check_count, check_share, check_size
 from fastml._inputs.tables import Schema
 from fastml._kernels.trees.binary import pruned, pruning_path
-from fastml._kernels.trees.cart import Objective, grow_tree
+from fastml._kernels.trees.cart import Objective, as_tree, grow
 from fastml._kernels.trees.options import Options
 from fastml._kernels.trees.routing import LEAVES, route
 from fastml._kernels.trees.splitting import Rules
@@ -112,8 +112,17 @@ class BinaryTreeModel(MultiOutputMixin, TreeModel):
         )
         alpha = check_size("ccp_alpha", self.ccp_alpha)
         most_categories = max((len(each) for each in schema.categories if each is not None), default=0)
-        table = ranked(X, schema.is_category, weights, objective.ranked)
-        nodes = grow_tree(table, n_rows, objective, rules, max_leaves, most_categories)
+        nodes = as_tree(  # one expression, so that each stage's memory is freed for the next
+            grow(
+                ranked(X, schema.is_category, weights, objective.ranked),
+                n_rows,
+                objective,
+                rules,
+                max_leaves,
+                most_categories,
+            ),
+            objective,
+        )
         tree = Tree(pruned(nodes, alpha) if alpha else nodes, X.shape[1], n_classes)
         sizes = {"n_outputs_": len(n_classes), "max_features_": self._count_features(X.shape[1])}
         self._set_tree(source, X, schema, tree, **sizes, **attributes)

@@ -12,37 +12,16 @@ from fastml._kernels.primitives.csr import Sparse
 from fastml._kernels.primitives.ranking import NEW_RUN, PADDING, empty_lines, fill_lines
 from fastml._runtime.threads import thread_count
 
-SAMPLE = 128
-LEAST_CELLS, MOST_CELLS, MOST_CELLS_IN_ALL = 4096, 2**22, 2**26
 RANKED_VALUES = 2**22  # at a time
 _ROUNDING = 2.0**-48
-
-
-def _ranges(rows: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Whole bounds around each column's values, as floats, and whether those are whole numbers that floats hold."""
-    lows, highs = np.fmin.reduce(rows).astype(np.float64), np.fmax.reduce(rows).astype(np.float64)
-    if rows.dtype.kind == "f":
-        lows, highs = np.nan_to_num(lows), np.nan_to_num(highs)
-        most = 2.0 ** (np.finfo(rows.dtype).nmant - 1)
-        whole = ~(np.abs(rows[:SAMPLE] - np.rint(rows[:SAMPLE])) > 0).any(axis=0)
-    else:
-        most, whole = 2.0 ** (29 if rows.itemsize <= 4 else 51), np.True_
-    with np.errstate(over="ignore"):
-        extra = np.ceil((highs - lows + 8) * margin) if margin else 0
-    return np.floor(lows) - extra, np.ceil(highs) + extra, whole & (lows > -most) & (highs < most)
 
 
 def _count(
     X: np.ndarray, labels: np.ndarray, n_classes: int, weights: np.ndarray | None, conditional: bool, guess: bool
 ) -> np.ndarray:
     """NaN for the columns that do not fit a table."""
-    n, n_columns = X.shape
-    lows, highs, fits = _ranges(X[:: n // SAMPLE + 1], 0.1) if guess else _ranges(X, 0)
-    most = min(max(2 * n, LEAST_CELLS), MOST_CELLS, MOST_CELLS_IN_ALL // n_columns) // n_classes
-    if not (fits := fits & (highs < lows + most)).any():
-        return np.full((2, n_columns), np.nan)
-    tables, layout = count_tables(X, labels, n_classes, weights, np.where(fits, lows, 0), np.where(fits, highs, 0))
-    return table_entropies(tables, layout, n_columns, conditional)
+    counted = count_tables(X, labels, n_classes, weights, guess)
+    return np.full((2, X.shape[1]), np.nan) if counted is None else table_entropies(*counted, X.shape[1], conditional)
 
 
 def _as_floats(X: np.ndarray) -> np.ndarray:
@@ -85,7 +64,7 @@ def column_entropies(
     target = labels, n_classes, weights, conditional
     if isinstance(X, np.ndarray):
         found = _count(X, *target, guess=True)
-        left, step = np.flatnonzero(np.isnan(found[JOINT])), max(thread_count(), RANKED_VALUES // len(X))
+        left, step = np.isnan(found[JOINT]).nonzero()[0], max(thread_count(), RANKED_VALUES // len(X))
         for columns in (left[at : at + step] for at in range(0, len(left), step)):
             some = np.asfortranarray(X[:, columns])
             found[:, columns] = _count(some, *target, guess=False)

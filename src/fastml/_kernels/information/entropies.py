@@ -63,16 +63,18 @@ def _reduce_tables(
                 own += _weighted_logs(some, total / some)
                 for label in range(tables.shape[1]):
                     of_class = simd.splat(cells[label, width], np.float64, LANES)
-                    joint += _cell_terms(simd.load(cells, (label, at), LANES), some, of_class, total, conditional)
+                    weights = simd.load(cells, (label, at), LANES)
+                    if simd.bits(weights > 0):
+                        joint += _cell_terms(weights, some, of_class, total, conditional)
         out[JOINT, column] = np.nan if of_values[size - 1] > 0 else simd.lane_sum(joint) / total
         out[OWN, column] = simd.lane_sum(own) / total
 
 
 def table_entropies(tables: np.ndarray, layout: Layout, n_columns: int, conditional: bool) -> np.ndarray:
     """JOINT and OWN for each column; JOINT is NaN for one with a value outside its slots."""
-    widest, out = int(np.diff(layout.starts[: n_columns + 1]).max()), np.empty((2, n_columns))
+    widest, out = int((layout.missing - layout.starts).max()) + 2, np.empty((2, n_columns))
     spare = scratch((tables.shape[1] + 1, widest + LANES + 1), np.float64)
-    _reduce_tables(n_columns, tables.size * 0.3 + 3 * tables[0].size, tables, layout, conditional, spare, out)
+    _reduce_tables(n_columns, tables.size * (0.3 + 2 / len(tables)), tables, layout, conditional, spare, out)
     return out
 
 

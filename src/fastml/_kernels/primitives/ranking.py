@@ -8,15 +8,16 @@ several runs. PADDING entries follow each line, for vector loads.
 import numpy as np
 
 from fastml._kernels.primitives import simd
+from fastml._kernels.primitives.scattering import scatter, scatter_add
 from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._kernels.primitives.transpose import transpose
-from fastml._runtime.compile import inlined
+from fastml._runtime.compile import inlined, outlined
 from fastml._runtime.launch import claim, join, parallel
 from fastml._runtime.memory import aligned_empty, scratch
 
 ROW, NEW_RUN = 2**31 - 1, -(2**31)
 PADDING = 80
-LANES = 16
+LANES, DEALT = 16, 8
 FEW = 16  # buckets up to this size are left to an insertion sort
 MOST_BUCKETS, FAR_BUCKETS = 16384, 2048  # fewer where the range does not fit in the cache
 BATCH, OVERLAP = 1024, 32
@@ -81,34 +82,38 @@ def _survey(values: np.ndarray) -> tuple[float, float, int, bool]:
     return np.float64(simd.lane_min(low)), np.float64(simd.lane_max(high)), n_missing, fractions == 0
 
 
-@inlined
-def _to_places(counts: np.ndarray, start: int) -> int:
-    """Turn the buckets' sizes into where they start; return the largest size."""
-    largest = 0
-    for bucket in range(len(counts)):
-        largest = max(largest, counts[bucket])
-        counts[bucket], start = start, start + counts[bucket]
+@outlined
+def _deal(digits: np.ndarray, rows: np.ndarray, n: int, ends: np.ndarray, out: np.ndarray) -> int:
+    """Write n rows, or 0, 1, 2, ... if there are none, to `out` in stable order of their digits.
+
+    Leave where each digit's bucket ends, and return the size of the largest.
+    """
+    whole, largest, start = n - n % DEALT, 0, 0
+    for bucket in range(len(ends)):
+        ends[bucket] = 0
+    for at in range(0, whole, DEALT):
+        scatter_add(ends, simd.load(digits, at, DEALT), 1)
+    for digit in digits[whole:n]:
+        ends[unsigned(digit)] += 1
+    for bucket in range(len(ends)):
+        largest = simd.maximum(largest, ends[bucket])
+        ends[bucket], start = start, start + ends[bucket]
+    for at in range(0, whole, DEALT):
+        some = simd.load(rows, at, DEALT) if len(rows) else simd.lane_numbers(DEALT) + at
+        scatter(out, scatter_add(ends, simd.load(digits, at, DEALT), 1), some)
+    for at in range(whole, n):
+        out[ends[digits[at]]] = rows[at] if len(rows) else at
+        ends[digits[at]] += 1
     return largest
 
 
 @inlined
-def _count_out(values: np.ndarray, low: float, counts: np.ndarray, digits: np.ndarray, line: np.ndarray) -> None:
-    """Make the line of whole numbers that each have a bucket; the last bucket is for the missing."""
-    for bucket in range(len(counts)):
-        counts[bucket] = 0
+def _whole_digits(values: np.ndarray, low: float, n_buckets: int, digits: np.ndarray) -> None:
+    """Give each whole number its own bucket, and the missing the last."""
     for at in range(0, len(values), LANES):
         some = simd.load(values, at, LANES) if at + LANES <= len(values) else simd.load_rest(values, at, LANES)
-        offsets = simd.maximum(simd.minimum(some - low, len(counts) - 1), 0)
+        offsets = simd.maximum(simd.minimum(some - low, n_buckets - 1), 0)
         simd.store(digits, at, simd.convert(simd.convert(offsets, np.int32), np.int16))
-    for row in range(len(values)):
-        counts[np.uint16(digits[row])] += 1
-    _to_places(counts, 0)
-    for row in range(len(values)):
-        bucket = unsigned(digits[row])
-        line[np.uint32(counts[bucket])] = row
-        counts[bucket] += 1
-    for end in counts:
-        line[np.uint32(end)] |= NEW_RUN
 
 
 @inlined
@@ -118,13 +123,10 @@ def _ordered_bits(value: float) -> int:
 
 
 @inlined
-def _distribute(
-    values: np.ndarray, rows: np.ndarray, by_bits: bool, counts: np.ndarray, digits: np.ndarray, spare: np.ndarray
-) -> int:
-    """Put the rows in buckets of equal width, in value or in bits, and leave their ends in `counts`.
-
-    Return the size of the largest, or 0 if all values are equal.
-    """
+def _even_digits(
+    values: np.ndarray, rows: np.ndarray, by_bits: bool, n_buckets: int, digits: np.ndarray, spare: np.ndarray
+) -> bool:
+    """Give the rows buckets of equal width, in value or in bits, and copy them to `spare`. False if all are equal."""
     low = high = np.float64(values[np.uint32(rows[0])])
     for at in range(0, len(rows), LANES):
         some = simd.gather(
@@ -132,23 +134,15 @@ def _distribute(
         )
         low, high = simd.minimum(low, simd.lane_min(some)), simd.maximum(high, simd.lane_max(some))
     if low == high:
-        return 0
-    scale, origin = (len(counts) - 0.5) / (high - low), _ordered_bits(low)
+        return False
+    scale, origin = (n_buckets - 0.5) / (high - low), _ordered_bits(low)
     if by_bits or not 0 < scale < np.inf:
-        by_bits, scale = True, (len(counts) - 0.5) / np.float64(np.uint64(_ordered_bits(high) - origin))
-    for bucket in range(len(counts)):
-        counts[bucket] = 0
+        by_bits, scale = True, (n_buckets - 0.5) / np.float64(np.uint64(_ordered_bits(high) - origin))
     for at in range(len(rows)):
         spare[at], value = rows[at], np.float64(values[np.uint32(rows[at])])
         offset = np.float64(np.uint64(_ordered_bits(value) - origin)) if by_bits else value - low
         digits[at] = np.int32(offset * scale)
-        counts[np.uint16(digits[at])] += 1
-    largest = _to_places(counts, 0)
-    for at in range(len(rows)):
-        bucket = unsigned(digits[at])
-        rows[np.uint32(counts[bucket])] = spare[at]
-        counts[bucket] += 1
-    return largest
+    return True
 
 
 @inlined
@@ -183,11 +177,15 @@ def _make_line(
     n = len(values)
     low, high, n_missing, whole = _survey(values)
     if whole and 0 <= high - low < min(4 * n, MOST_BUCKETS - 2):
-        _count_out(values, low, counts[: int(high - low) + 2], digits, line)
+        ends = counts[: int(high - low) + 2]
+        _whole_digits(values, low, len(ends), digits)
+        _deal(digits, spare[:0], n, ends, line)
+        for end in ends:
+            line[unsigned(end)] |= NEW_RUN
     else:
         n_known, n_placed = n - n_missing, 0
         for row in range(n):
-            known = values[row] == values[row]
+            known = not n_missing or values[row] == values[row]
             line[unsigned(n_placed if known else n_known + row - n_placed)] = row
             n_placed += known
         pending[0, 0], pending[0, 1], pending[0, 2], n_pending = 0, n_known, False, int(n_known > FEW)
@@ -196,7 +194,11 @@ def _make_line(
             start, stop, by_bits = pending[n_pending, 0], pending[n_pending, 1], pending[n_pending, 2] != 0
             size = stop - start
             ends = counts[: min(2 * size, MOST_BUCKETS) if size <= 2 * MOST_BUCKETS else FAR_BUCKETS]
-            if _distribute(values, line[start:stop], by_bits, ends, digits, spare) > FEW:
+            rows = line[start:stop]
+            if (
+                _even_digits(values, rows, by_bits, len(ends), digits, spare)
+                and _deal(digits, spare, size, ends, rows) > FEW
+            ):
                 before = 0
                 for end in ends:
                     if end - before > FEW:  # one scale copes with what the other crowds together

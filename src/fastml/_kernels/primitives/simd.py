@@ -17,7 +17,7 @@ from numba.np.arrayobj import populate_array
 
 from fastml._kernels.primitives import vector_ir as v
 from fastml._kernels.primitives.vector_ir import INT32, INT64, Vector
-from fastml._runtime.compile import CPU_FEATURES, inlined
+from fastml._runtime.compile import inlined
 from fastml._runtime.memory import CACHE_LINE
 
 Vec = Any  # how kernels annotate a vector
@@ -321,22 +321,6 @@ def running_sum(_: Any, vector: Any) -> Any:
         return value
 
     return vector(vector), emit
-
-
-@intrinsic
-def permute(_: Any, vector: Any, sources: Any) -> Any:
-    """For each lane, the lane of the vector that `sources` names."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if "avx2" in CPU_FEATURES and vector == sources == Vector(types.int32, 8):
-            return v.call_llvm(builder, "x86.avx2.permd", args[0].type, *args)
-        result = args[0].type(None)
-        for lane in map(INT32, range(vector.lanes)):
-            value = builder.extract_element(args[0], builder.extract_element(args[1], lane))
-            result = builder.insert_element(result, value, lane)
-        return result
-
-    return vector(vector, sources), emit
 
 
 @intrinsic

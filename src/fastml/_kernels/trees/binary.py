@@ -7,7 +7,7 @@ import numpy as np
 from fastml._kernels.primitives.ranking import row_at
 from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._kernels.trees.nodes import LEAF, weakest_links
-from fastml._kernels.trees.table import Cells, Table, cell
+from fastml._kernels.trees.table import Cells, cell
 from fastml._runtime.compile import kernel
 
 ROUTE = np.dtype(
@@ -31,6 +31,14 @@ class BinaryTree(NamedTuple):
     depths: np.ndarray
     code_starts: np.ndarray  # as in CSR, the sorted categories that lead to each node; empty if no split has any
     codes: np.ndarray
+
+
+class Members(NamedTuple):
+    """What tells the categories in each node."""
+
+    cells: Cells
+    rows: np.ndarray  # a node has a range of them
+    most_categories: int
 
 
 @kernel
@@ -86,20 +94,21 @@ def _list_codes(cells: Cells, rows: np.ndarray, ranges: np.ndarray, stamps: np.n
 
 
 def _category_lists(
-    table: Table, nodes: np.ndarray, order: np.ndarray, routes: np.ndarray, most: int
+    members: Members, nodes: np.ndarray, order: np.ndarray, routes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    cells, rows, most = members
     if not len(parents := np.flatnonzero(np.isnan(routes["threshold"]))):
         return _NO_CODES, _NO_CODES
     children = np.concatenate([routes["left"][parents], routes["right"][parents]]).astype(np.int64)
     starts, stops = nodes["start"][order[children]], nodes["stop"][order[children]]
     ranges = np.stack([children, np.tile(nodes["column"][order[parents]], 2), starts, stops], axis=1)
     keys = np.empty(int(np.minimum(stops - starts, most).sum()), np.int64)
-    n = _list_codes(table.cells, table.lines[len(table.is_category)], ranges, np.zeros(most, np.int64), keys)
+    n = _list_codes(cells, rows, ranges, np.zeros(most, np.int64), keys)
     keys = np.sort(keys[:n])
     return keys.searchsorted(np.arange(len(order) + 1) << 32).astype(np.int32), keys.astype(np.int32)
 
 
-def flatten(table: Table, nodes: np.ndarray, most_categories: int) -> tuple[BinaryTree, np.ndarray]:
+def flatten(nodes: np.ndarray, members: Members | None) -> tuple[BinaryTree, np.ndarray]:
     """The tree, with no values yet and its impurity in the criterion's units; and the grown node that each node is."""
     left = np.ascontiguousarray(nodes["left"])
     order, places = preorder(left, left + 1)
@@ -114,8 +123,8 @@ def flatten(table: Table, nodes: np.ndarray, most_categories: int) -> tuple[Bina
     )
     tree = BinaryTree(*arrays, _NO_CODES, _NO_CODES)
     _write_nodes(nodes, order, places, tree)
-    if most_categories:
-        tree = BinaryTree(*arrays, *_category_lists(table, nodes, order, tree.routes, most_categories))
+    if members is not None:
+        tree = BinaryTree(*arrays, *_category_lists(members, nodes, order, tree.routes))
     return tree, order
 
 

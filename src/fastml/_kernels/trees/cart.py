@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._kernels.trees.binary import BinaryTree, flatten
+from fastml._kernels.trees.binary import BinaryTree, Members, flatten
 from fastml._kernels.trees.classes import are_whole, class_criterion, summary_width
 from fastml._kernels.trees.criterion import Criterion
 from fastml._kernels.trees.growing import Grower
@@ -48,7 +48,7 @@ def classification(name: str, labels: np.ndarray, n_classes: int, weights: np.nd
             return values
 
         return Objective(
-            _means(SquaredError, labels.astype(np.float64), weights), 2 * n_outputs, 2 / n_outputs, 1, from_means
+            _means(SquaredError, labels.astype(np.int8), weights), 2 * n_outputs, 2 / n_outputs, 1, from_means
         )
 
     def from_counts(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
@@ -74,18 +74,35 @@ def regression(name: str, targets: np.ndarray, weights: np.ndarray | None) -> Ob
     return Objective(_means(kind, targets, weights), 2 * n_outputs, impurity_unit / n_outputs, unit, to_values)
 
 
-def grow_tree(
+class Grown(NamedTuple):
+    """What is left of the growth once the table's lines are let go."""
+
+    nodes: np.ndarray
+    summaries: np.ndarray
+    bounds: np.ndarray
+    members: Members | None
+
+
+def grow(
     table: Table, n_rows: int, objective: Objective, rules: Rules, max_leaves: int | None, most_categories: int
-) -> BinaryTree:
+) -> Grown:
     """Grow on the first `n_rows` entries of the table's lines, and spoil them. `most_categories` bounds any code."""
     grower = Grower(objective.criterion, objective.summary_width, table, n_rows, rules, most_categories)
     if max_leaves is None:
         grower.grow()
     else:
         grower.grow_best_first(max_leaves)
-    tree, order = flatten(table, grower.nodes, most_categories)
-    _, summaries, bounds, _ = grower.growth
-    del grower
+    members = (
+        Members(table.cells, table.lines[len(table.is_category)].copy(), most_categories) if most_categories else None
+    )
+    return Grown(grower.nodes, grower.growth.summaries, grower.growth.bounds, members)
+
+
+def as_tree(grown: Grown, objective: Objective) -> BinaryTree:
+    """The fitted tree, in the user's units."""
+    nodes, summaries, bounds, members = grown
+    tree, order = flatten(nodes, members)
+    del grown, nodes
     values = objective.to_values(summaries.take(order, axis=0), tree.weights)
     if len(bounds):  # a constraint is on the last value: the target, or the share of the second class
         levels = values[:, 0, -1].clip(*(bounds[order].T * objective.level_unit))

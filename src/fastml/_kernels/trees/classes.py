@@ -10,8 +10,9 @@ import numpy as np
 
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.exponential import log2
-from fastml._kernels.primitives.ranking import row_at
-from fastml._kernels.primitives.simd import Vec, unsigned
+from fastml._kernels.primitives.ranking import ROW, row_at
+from fastml._kernels.primitives.scattering import scatter_add
+from fastml._kernels.primitives.simd import Vec
 from fastml._kernels.trees.criterion import (
     CHUNK,
     GAIN,
@@ -25,6 +26,7 @@ from fastml._kernels.trees.criterion import (
     Part,
     Trend,
     right_weights,
+    rows_at,
     subset_sums,
     weight_of,
 )
@@ -34,7 +36,6 @@ from fastml._runtime.memory import scratch
 
 MOST_CLASSES = 2**16
 TABLE_ENTRIES_PER_ROW, LEAST_TABLE_ENTRIES = 4, 2**12
-_SPARE = CHUNK + LANES
 
 
 @kernel_protocol
@@ -55,13 +56,22 @@ class _Fields(NamedTuple):
 
 
 @inlined
+def _add_rows(labels: np.ndarray, weights: np.ndarray, rows: Vec, count: int, counts: np.ndarray) -> tuple[Vec, Vec]:
+    """Add the first `count` rows to their classes. Return those classes, and what each had before its row."""
+    amounts = simd.gather(weights, rows) if len(weights) else simd.splat(1, weights.dtype, LANES)
+    classes = simd.gather(labels, rows)
+    return classes, scatter_add(counts, classes, simd.select(simd.first_lanes(count, LANES), amounts, 0))
+
+
+@inlined
 def _count(
     labels: np.ndarray, weights: np.ndarray, line: np.ndarray, start: int, stop: int, counts: np.ndarray
 ) -> None:
     for output in range(len(labels)):
-        for at in range(start, stop):
-            row = row_at(line, at)
-            counts[labels[output, row]] += weight_of(weights, row)
+        for at in range(start, stop - LANES + 1 if not len(weights) else 0, LANES):
+            scatter_add(counts, simd.gather(labels[output], simd.load(line, at, LANES) & ROW), 1)
+        for at in range(start if len(weights) else stop - (stop - start) % LANES, stop, LANES):
+            _add_rows(labels[output], weights, rows_at(line, at, stop - at), stop - at, counts)
 
 
 @inlined
@@ -115,18 +125,15 @@ class _Classes(_Terms, _Fields):
                 positive += sheet[WEIGHT, at] * (self.labels[0, row_at(line, chunk.start + at)] == 1)
                 sheet[LEFT_LEVEL, at] = positive / sheet[LEFT_WEIGHT, at]
                 sheet[RIGHT_LEVEL, at] = (part.summary[1] - positive) / (part.weight - sheet[LEFT_WEIGHT, at])
-        before, totals = simd.stack_array(counts.dtype, None, _SPARE), simd.stack_array(np.float64, None, _SPARE)
         changes, end = simd.stack_array(np.float64, 2, CHUNK), simd.highest_bit(chunk.cuts) + 1
         for output in range(len(self.labels)):
-            for at in range(first, stop):
-                row = row_at(line, chunk.start + at)
-                label = self.labels[output, row]
-                before[unsigned(at)], totals[unsigned(at)] = counts[label], part.summary[label]
-                counts[label] += weight_of(self.weights, row)
-            for at in range(first, end, LANES):
-                real, weights = simd.first_lanes(stop - at, LANES), simd.load(sheet, (WEIGHT, at), LANES)
-                left = simd.select(real, simd.convert(simd.load(before, at, LANES), np.float64), 0)
-                right = simd.select(real, simd.load(totals, at, LANES), 0) - left
+            for at in range(first, stop, LANES):
+                rows = rows_at(line, chunk.start + at, stop - at)
+                classes, before = _add_rows(self.labels[output], self.weights, rows, stop - at, counts)
+                if at >= end:
+                    continue
+                left, weights = simd.convert(before, np.float64), simd.load(sheet, (WEIGHT, at), LANES)
+                right = simd.gather(part.summary, classes) - left
                 gained = self.class_term(left + weights) - self.class_term(left)
                 lost = self.class_term(right - weights) - self.class_term(right)
                 simd.store(changes, (0, at), gained + (simd.load(changes, (0, at), LANES) if output else zeros))

@@ -3,6 +3,8 @@
 import numpy as np
 
 from fastml._kernels.primitives import simd
+from fastml._kernels.primitives.scattering import LANES as STEP
+from fastml._kernels.primitives.scattering import compress
 from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._kernels.trees.binary import BinaryTree
 from fastml._kernels.trees.nodes import LEAF
@@ -13,6 +15,7 @@ from fastml._runtime.memory import require_memory
 
 BLOCK_ROWS = 128
 LANES = 16
+ROOM = BLOCK_ROWS + STEP
 LEAVES, WINNERS, VALUES = range(3)
 _NO_NUMBERS, _NO_VALUES = np.empty((0, 0), np.int64), np.empty((0, 0, 0))
 
@@ -56,22 +59,33 @@ def _route(
 ) -> None:
     """Fill `numbers` with each row's leaf or its outputs' heaviest classes (the lowest in a tie), or `answers`."""
     join(team)
-    nodes, moving = simd.stack_array(np.uint32, None, BLOCK_ROWS), simd.stack_array(np.uint32, None, BLOCK_ROWS)
+    # Each has a row's place in the block, and then its node, complemented at a leaf.
+    moving, done = simd.stack_array(np.int32, 2, ROOM), simd.stack_array(np.int32, 2, ROOM)
+    nodes = simd.stack_array(np.uint32, None, BLOCK_ROWS)
     for block in claim(team):
         top = block * BLOCK_ROWS
         size, some = min(BLOCK_ROWS, n_rows - top), cells[top * row_step :]
         for at in range(size):
-            nodes[at], moving[at] = 0, at
-        n_moving = size if routes[0]["left"] != LEAF else 0
+            moving[0, at], moving[1, at], nodes[at] = at, 0, 0
+        n_moving, n_done = size if routes[0]["left"] != LEAF else 0, 0
         while n_moving:
-            n_left = unsigned(0)
-            for row in moving[:n_moving]:
-                route = routes[nodes[row]]
-                value = np.float64(some[unsigned(row * row_step + route["feature"] * column_step)])
-                nodes[row] = _next_node(route, categories, value)
-                moving[n_left] = row
-                n_left += unsigned(routes[nodes[row]]["left"] != LEAF)
-            n_moving = signed(n_left)
+            for at in range(n_moving):
+                route = routes[np.uint32(moving[1, at])]
+                value = np.float64(some[unsigned(moving[0, at] * row_step + route["feature"] * column_step)])
+                node = _next_node(route, categories, value)
+                moving[1, at] = node ^ routes[np.uint32(node)]["left"] >> 31
+            n_left = 0
+            for at in range(0, n_moving, STEP):
+                rows, reached = simd.load(moving, (0, at), STEP), simd.load(moving, (1, at), STEP)
+                real = (1 << min(n_moving - at, STEP)) - 1
+                stopped = simd.bits(reached < 0) & real
+                for line, lanes in ((0, rows), (1, reached)):
+                    simd.store(moving, (line, n_left), compress(lanes, real ^ stopped))
+                    simd.store(done, (line, n_done), compress(lanes, stopped))
+                n_left, n_done = n_left + simd.count_bits(real ^ stopped), n_done + simd.count_bits(stopped)
+            n_moving = n_left
+        for at in range(n_done):
+            nodes[np.uint32(done[0, at])] = ~done[1, at]
         for at in range(size if wanted == LEAVES else 0):
             numbers[top + at, 0] = nodes[at]
         for output in range(values.shape[1] if wanted != LEAVES else 0):

@@ -10,15 +10,15 @@ import numpy as np
 
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.ranking import NEW_RUN, last_run, row_at
+from fastml._kernels.primitives.scattering import scatter
 from fastml._kernels.primitives.simd import signed
 from fastml._kernels.trees.categories import Groups, best_subset, fill_keys, find_groups, order_groups
-from fastml._kernels.trees.criterion import MOST_SUBSET_GROUPS, Criterion, Part, Trend
+from fastml._kernels.trees.criterion import LANES, MOST_SUBSET_GROUPS, Criterion, Part, Trend, rows_at
 from fastml._kernels.trees.cutting import Allowed, best_cut
 from fastml._kernels.trees.options import Options, column_chance, random_cut
 from fastml._kernels.trees.table import Table, between, cell, known_end
 from fastml._runtime.compile import inlined
 
-LANES = 16
 SPLIT = np.dtype([("gain", "f8"), ("threshold", "f8"), ("position", "i4"), ("arrangement", "i4")], align=True)
 SUBSET = -1  # as the arrangement; the position is then the mask
 
@@ -117,8 +117,8 @@ def search_column(
 
 @inlined
 def _mark(line: np.ndarray, start: int, stop: int, right: bool, goes_right: np.ndarray) -> None:
-    for at in range(start, stop):
-        goes_right[row_at(line, at)] = right
+    for at in range(start, stop, LANES):
+        scatter(goes_right, rows_at(line, at, stop - at), right)
 
 
 @inlined

@@ -6,14 +6,12 @@ import numpy as np
 
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.ranking import ROW, empty_lines, fill_lines, last_run, mark_variation, row_at
+from fastml._kernels.primitives.scattering import LANES, compress
 from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._runtime.compile import inlined
 from fastml._runtime.launch import claim, join, parallel
 from fastml._runtime.memory import require_memory, scratch
 
-LANES = 8
-# For each mask of lanes: those not in it, then the others.
-_OTHERS_FIRST = (np.arange(2**LANES)[:, None] >> np.arange(LANES) & 1).argsort(axis=1, kind="stable").astype(np.int8)
 _NO_SINGLES, _NO_DOUBLES = np.empty(0, np.float32), np.empty(0)
 
 
@@ -45,8 +43,8 @@ def rank_table(X: np.ndarray, is_category: np.ndarray, more: np.ndarray | None =
     (n, n_columns), (flat, row_step, column_step) = X.shape, flat_with_steps(X)
     require_memory((4 + 8 * (X.itemsize == 8)) * X.size, "Ranking the columns", "Use fewer rows or columns.")
     lines = empty_lines(n_columns + 1 + (0 if more is None else more.shape[1]), n)
-    has_missing = fill_lines(X, lines) > 0
     lines[n_columns, :n] = np.arange(n, dtype=np.int32)
+    has_missing = fill_lines(X, lines) > 0
     if more is not None:
         fill_lines(more, lines[n_columns + 1 :])
     singles, doubles = (flat, _NO_DOUBLES) if X.itemsize == 4 else (_NO_SINGLES, flat)
@@ -75,11 +73,6 @@ def known_end(line: np.ndarray, cells: Cells, rows: np.ndarray | None, column: i
 
 
 @inlined
-def _others_first(entries: simd.Vec, mask: int) -> simd.Vec:
-    return simd.permute(entries, simd.convert(simd.load(_OTHERS_FIRST, (mask, 0), LANES), np.int32))
-
-
-@inlined
 def partition(line: np.ndarray, start: int, stop: int, goes_right: np.ndarray, spare: np.ndarray) -> int:
     """Move the range's left entries to its front and the right ones after, each in order. Return where they meet."""
     entries, n, n_left, n_right = line[start:stop], stop - start, 0, 0
@@ -93,8 +86,8 @@ def partition(line: np.ndarray, start: int, stop: int, goes_right: np.ndarray, s
         to_left, to_right = rights + (bits & rights) + left_bit, lefts + (bits & lefts) + right_bit
         bits, left_bit, right_bit = bits | to_left & lefts | to_right & rights, to_left >> LANES, to_right >> LANES
         some |= simd.splat(bits, np.int32, LANES) >> simd.lane_numbers(LANES) << 31
-        simd.store(entries, n_left, _others_first(some, rights))
-        simd.store(spare, n_right, _others_first(some, lefts))
+        simd.store(entries, n_left, compress(some, lefts))
+        simd.store(spare, n_right, compress(some, rights))
         n_right += simd.count_bits(rights)
         n_left = at + LANES - n_right
     for entry in entries[n_left + n_right :]:
