@@ -19,7 +19,7 @@ def test_after_warmup_nothing_compiles():
     assert "The kernels are in" in run_python(None, "-m", "fastml", "warmup")
     compiled = run_python("""
         import numba.core.event, numpy as np, scipy.sparse
-        from fastml import cluster, metrics, neighbors
+        from fastml import cluster, feature_selection, information, metrics, neighbors, tree
         with numba.core.event.install_recorder("numba:compile") as recorder:
             for dtype in ("f4", "f8"):
                 for n, d in ((30, 3), (5000, 2), (6000, 11), (3000, 100)):
@@ -33,6 +33,13 @@ def test_after_warmup_nothing_compiles():
                         model = cluster.KMeans(20, max_iter=5).fit(X, sample_weight=y + 1)
                         model.predict(X), model.transform(X), model.score(X)
                         cluster.MiniBatchKMeans(5).partial_fit(X).predict(X[:1])
+                        information.gain_ratio(X, y), feature_selection.r_regression(X, y)
+                    feature_selection.mutual_info_regression(dense[:, :2], dense[:, 1])
+                    for X in (dense[:, :2], np.asfortranarray(dense[:, :2]), dense[:, :2].round(1).astype(str)):
+                        y = np.arange(n) % 3
+                        for model in (tree.DecisionTreeClassifier(), tree.ID3Classifier(), tree.C45Classifier()):
+                            model.fit(X, y).predict_proba(X), model.fit(X, y > 0, sample_weight=y / 3).apply(X)
+                        tree.DecisionTreeRegressor(max_features=1, ccp_alpha=0.01).fit(X, y).predict(X[:1])
         print(sorted({event.data["dispatcher"].__name__ for _, event in recorder.buffer}))
     """)
     assert compiled == "[]"

@@ -14,14 +14,18 @@ from fastml._kernels.primitives.exponential import exp2, log2
 from fastml._kernels.primitives.extent import largest_size
 from fastml._kernels.primitives.metrics import Chebyshev, Euclidean, Hamming, Manhattan
 from fastml._kernels.primitives.panels import pack_panels
+from fastml._kernels.primitives.ranking import ROW, empty_lines, fill_lines
+from fastml._kernels.primitives.scattering import compress, scatter, scatter_add
 from fastml._kernels.primitives.sorting import sort_pairs
 from fastml._kernels.primitives.tile import ROWS, WIDTH, Products, single_row_tile, tile
 from fastml._kernels.primitives.transpose import transpose
 from fastml._kernels.primitives.vector_ir import VECTOR_BYTES
 from fastml._runtime.compile import kernel
 from fastml.cluster import KMeans, kmeans_plusplus
+from fastml.information import information_gain
 from fastml.metrics import pairwise_distances, pdist
 from fastml.neighbors import NearestNeighbors
+from fastml.tree import DecisionTreeClassifier
 
 pytestmark = pytest.mark.usefixtures("eager_fast_paths")
 
@@ -192,3 +196,54 @@ def test_kmeans(n, n_features, rng):
     model, expected = KMeans(70, init=start, max_iter=8).fit(X), reference.kmeans(X, start, max_iter=8)
     assert_array_equal(model.labels_, expected.labels)
     assert_allclose(model.cluster_centers_, expected.centers, rtol=0, atol=n * np.finfo(float).eps * abs(X).max())
+
+
+@kernel
+def moving_lanes(x, mask, table, out):
+    some = simd.load(x, 0, 8)
+    simd.store(out, (0, 0), compress(some, mask))
+    simd.store(out, (1, 0), simd.select(simd.lanes_of(mask, 8), simd.running_sum(some), simd.last_lane(some)))
+    simd.store(out, (2, 0), scatter_add(table, some, some))
+    scatter(out[3], some, simd.lane_numbers(8))
+    return simd.highest_bit(mask)
+
+
+def test_moving_lanes():
+    x, table, out = np.array([5, 0, 5, 7, 2, 5, 1, 3], np.int32), np.ones(8, np.int32), np.full((4, 8), -1, np.int32)
+    assert moving_lanes(x, 0b01011010, table, out) == 6
+    assert out[0, :4].tolist() == [0, 7, 2, 1]
+    assert out[1:].tolist() == [[3, 5, 3, 17, 19, 3, 25, 3], [1, 1, 6, 1, 1, 11, 1, 1], [1, 6, 4, 7, -1, 5, -1, 3]]
+    assert table.tolist() == [1, 2, 3, 4, 1, 16, 1, 8]
+
+
+@pytest.mark.parametrize("n", [1, 17, 1025, 40_001])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_lines_are_stable_sorts_with_their_runs_marked(n, order, rng):
+    normal = rng.normal(size=n)
+    holes, tiny = np.where(rng.random(n) < 0.3, np.nan, normal), np.finfo(np.float32).smallest_subnormal
+    columns = [normal, holes, holes.round(), holes.round(1), holes * 0, holes * np.nan, np.sort(normal)[::-1]]
+    columns += [np.sign(normal) * 10 ** rng.uniform(-37, 38, n), normal.round() * tiny, (normal * 1e4).round()]
+    X = np.array(np.transpose(columns), np.float32, order=order)
+    lines = empty_lines(len(columns), n)
+    assert_array_equal(fill_lines(X, lines), np.isnan(X).sum(axis=0))
+    for column, line in zip(X.T, lines[:, :n], strict=True):
+        assert_array_equal(line & ROW, np.argsort(column, kind="stable"))
+        changes = np.diff(np.unique(np.sort(column), return_inverse=True)[1]) > 0
+        assert_array_equal(line < 0, [changes.any(), *changes])
+
+
+@pytest.mark.parametrize(("d", "k"), [(3, 5), (260, 9)], ids=["sweep", "elkan"])
+def test_kmeans_without_hamerlys_bounds(d, k, rng):
+    X = (rng.normal(size=(2101, d)) + rng.integers(3, size=(2101, 1))).astype(np.float32)
+    model = KMeans(k, init=X[:k], max_iter=6).fit(X)
+    assert_array_equal(model.labels_, reference.pairwise_distances_argmin_min(X, model.cluster_centers_)[0])
+
+
+def test_a_tree_and_information_gain(rng):
+    X = np.where(rng.random((701, 11)) < 0.1, np.nan, rng.integers(40, size=(701, 11))).astype(np.float32)
+    y = np.nansum(X[:, :3] + rng.normal(size=(701, 3)), axis=1) // 30
+    model, expected = DecisionTreeClassifier().fit(X, y), reference.cart(X.astype(np.float64), y)
+    assert_array_equal(model.tree_.threshold, expected.threshold)
+    assert_array_equal(model.apply(X), reference.cart_apply(expected, X))
+    for table in (X, np.asfortranarray(X)):
+        assert_allclose(information_gain(table, y), reference.information_gain(X, y), rtol=0, atol=701 * 2.0**-48)

@@ -1,8 +1,13 @@
 """The main jobs on public data sets. Set FASTML_DATA to the folder that holds `tables/` and `clusters/`."""
 
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from processes import run_python
+from sklearn import tree as peer
 from strategies import (
     EPS,
     assert_distances,
@@ -13,11 +18,14 @@ from strategies import (
     each_dtype,
     mean_bound,
 )
+from tables import assert_same_binary_tree, assert_same_multiway_tree, assert_same_shape, sum_bound
 
 from fastml import reference
 from fastml.cluster import KMeans, MiniBatchKMeans
+from fastml.information import information_gain
 from fastml.metrics import pairwise_distances
 from fastml.neighbors import KNeighborsClassifier, NearestNeighbors
+from fastml.tree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
 
 
 @pytest.fixture(scope="module", params=["mnist_test_10k", "pendigits"])
@@ -88,3 +96,47 @@ def test_clustering_digits(digits, dtype):
 @each_dtype
 def test_clustering_cities(cities, dtype):
     check_kmeans(cities.astype(dtype), 50)
+
+
+def read_table(data_folder, name):
+    """The frame and its target; then the reference's form of the frame, and its columns of categories."""
+    frame = pd.read_csv(data_folder / "tables" / f"{name}.csv.gz", na_values="?")
+    y = frame.pop(frame.columns[-1])
+    categorical = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind not in "if"]
+    X = frame.apply(lambda column: column if column.dtype.kind in "if" else column.rank(method="dense") - 1)
+    return frame, y, X.to_numpy(np.float64), categorical
+
+
+@pytest.mark.parametrize(
+    ("name", "criterion"), [("adult", "gini"), ("mushroom", "entropy"), ("california_housing", "squared_error")]
+)
+def test_cart_on_a_raw_table(data_folder, name, criterion):
+    frame, y, X, categorical = read_table(data_folder, name)
+    kind = DecisionTreeRegressor if criterion == "squared_error" else DecisionTreeClassifier
+    expected = reference.cart(X, y.to_numpy(), criterion, categorical=categorical, max_depth=7)
+    assert_same_binary_tree(kind(criterion=criterion, max_depth=7).fit(frame, y).tree_, expected, y, criterion)
+
+
+@pytest.mark.parametrize("name", ["magic", "pendigits"])
+def test_a_shallow_tree_is_scikit_learns(data_folder, name):
+    frame, y, _, _ = read_table(data_folder, name)
+    frame = frame.astype(np.float32)
+    ours, theirs = (kind(max_depth=3).fit(frame, y) for kind in (DecisionTreeClassifier, peer.DecisionTreeClassifier))
+    assert_same_shape(ours.tree_, theirs.tree_)
+    assert_array_equal(ours.apply(frame), theirs.apply(frame))
+
+
+@pytest.mark.parametrize("name", ["adult", "mushroom"])
+def test_id3_c45_and_information_gain_on_a_raw_table(data_folder, name):
+    frame, y, X, categorical = read_table(data_folder, name)
+    n, labels = len(y), y.to_numpy()
+    assert_within(information_gain(frame, y), reference.information_gain(X, labels), sum_bound(n) * np.log2(n))
+    expected = reference.c45(X, labels, categorical=categorical, max_depth=4)
+    assert_same_multiway_tree(C45Classifier(max_depth=4).fit(frame, y).tree_, expected, n)
+    model = ID3Classifier(max_depth=3).fit(frame.iloc[:, categorical], y)
+    assert_same_multiway_tree(model.tree_, reference.id3(X[:, categorical], labels, max_depth=3), n)
+
+
+def test_the_example_on_raw_tables(data_folder):
+    output = run_python(None, Path(__file__).parent.parent / "examples" / "raw_tables.py", data_folder)
+    assert "IF odor" in output

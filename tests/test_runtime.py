@@ -125,6 +125,9 @@ JOB = """
             results = model.cluster_centers_, model.labels_, np.float64(model.inertia_), *found, model.transform(X)
             for rows, k in ((X[:, :4], 5), (X.reshape(2500, 128), 48)):
                 results += (fastml.cluster.KMeans(k, max_iter=9, random_state=0).fit(rows).cluster_centers_,)
+            weights, tree = np.abs(X[:, 15]), fastml.tree.DecisionTreeRegressor(max_features=8, random_state=0)
+            results += tree.fit(X, X[:, 0] * X[:, 1], weights).tree_.threshold, tree.predict(X + 0.1)
+            results += (fastml.information.information_gain(X.round(), X[:, 0] > X[:, 1], sample_weight=weights),)
         return hashlib.sha256(b"".join(result.tobytes() for result in results)).hexdigest()
 """
 

@@ -23,9 +23,12 @@ TREES = [DecisionTreeClassifier(), DecisionTreeRegressor(), ID3Classifier(), C45
 CLASSES = [
     *[("neighbors", name) for name in ("NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor")],
     *[("cluster", name) for name in ("KMeans", "MiniBatchKMeans")],
+    *[("tree", name) for name in ("DecisionTreeClassifier", "DecisionTreeRegressor")],
 ]
 FUNCTIONS = [
     ("cluster", "kmeans_plusplus"),
+    ("tree", "export_text"),
+    *[("feature_selection", name) for name in ("mutual_info_classif", "mutual_info_regression", "r_regression")],
     ("metrics.pairwise", "cosine_similarity"),
     *[("metrics.pairwise", f"{name}_distances") for name in ("euclidean", "manhattan", "cosine", "haversine")],
     *[("metrics.pairwise", f"pairwise_distances{suffix}") for suffix in ("", "_argmin", "_argmin_min", "_chunked")],
@@ -60,7 +63,8 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize(("module", "name"), CLASSES + FUNCTIONS)
 def test_signatures(module, name):
     ours, theirs = both(module, name)
-    assert parameters(ours) == parameters(theirs)
+    added = [("n_jobs", inspect.Parameter.KEYWORD_ONLY, None)] * name.startswith("DecisionTree")
+    assert parameters(ours) == parameters(theirs) + added
 
 
 @pytest.mark.parametrize(("module", "name"), CLASSES)
@@ -82,6 +86,7 @@ def test_methods_and_fitted_attributes(module, name):
         ("neighbors", "KNeighborsRegressor", {}, {"n_neighbors": [1, 7]}),
         ("cluster", "KMeans", {"random_state": 0}, {"n_clusters": [2, 4]}),
         ("cluster", "MiniBatchKMeans", {"random_state": 0}, {"n_clusters": [2, 4]}),
+        ("tree", "DecisionTreeClassifier", {"criterion": "entropy", "min_samples_leaf": 20}, {"max_depth": [1, 2]}),
     ],
 )
 def test_grid_search_over_a_pipeline_in_two_processes(module, name, options, grid):
@@ -96,6 +101,20 @@ def test_grid_search_over_a_pipeline_in_two_processes(module, name, options, gri
     expected = theirs.cv_results_["mean_test_score"]
     assert_within(ours.cv_results_["mean_test_score"], expected, X.size * EPS * (1 + np.abs(expected)))
     assert ours.best_params_ == theirs.best_params_
+
+
+@pytest.mark.parametrize("model", TREES, ids=str)
+def test_grid_search_of_a_tree_over_a_raw_table_in_two_processes(model):
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    X = X.assign(alcohol=X.alcohol.round().astype(str), proline=X.proline.where(X.hue > 0.6) // 300)
+    shared, alone = (
+        GridSearchCV(make_pipeline(model), {f"{type(model).__name__.lower()}__max_depth": [1, 3]}, n_jobs=n_jobs)
+        .fit(X, y)
+        .cv_results_["mean_test_score"]
+        for n_jobs in (2, 1)
+    )
+    assert np.isfinite(shared).all()
+    assert_array_equal(shared, alone)
 
 
 def test_cross_validation_slices_a_precomputed_matrix_both_ways():
