@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from processes import run_python
 
 from fastml import reference
-from fastml.cluster import KMeans
+from fastml.cluster import KMeans, kmeans_plusplus
 from fastml.neighbors import NearestNeighbors
 
 
@@ -28,6 +28,28 @@ def test_a_far_and_nearly_weightless_row_spoils_no_sum(far, weight, rng):
         reference.kmeans(X, start, sample_weight=weights),
     )
     assert model.inertia_ == pytest.approx(expected.inertia, rel=X.size * 2.0**-52)
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+def test_seeds_in_far_groups_are_told_apart(form):
+    X = form([[0.0], [1], [2], [1e9], [1e9 + 1], [1e9 + 2]])
+    assert_array_equal(kmeans_plusplus(X, 2, random_state=0)[1], [3, 1])
+
+
+@pytest.mark.parametrize(("scale", "light"), [(1, 1e-44), (1, 1e-45), (1e-8, 1e-29)])
+def test_seeds_among_weights_that_underflow_in_float32(scale, light, rng):
+    X, weights = rng.normal(size=(300, 3)) * scale, rng.uniform(0.1, 3, 300) * light
+    weights[0] = 1
+    for seed in range(10):
+        expected = reference.kmeans_plusplus(X, 6, sample_weight=weights, random_state=seed)[1]
+        assert_array_equal(kmeans_plusplus(X, 6, sample_weight=weights, random_state=seed)[1], expected)
+
+
+def test_far_rows_are_labelled_as_they_are_predicted(rng):
+    X, weights = rng.normal(size=(5000, 2)) * 1e-3, np.ones(5000)
+    X[1:9], weights[1:9] = rng.normal(size=(8, 2)) * 1e14, 0
+    model = KMeans(4, init=X[10:14]).fit(X, sample_weight=weights)
+    assert_array_equal(model.labels_, model.predict(X))
 
 
 def test_a_cost_too_large_for_float64_is_infinite(rng):

@@ -39,7 +39,7 @@ class Progress(NamedTuple):
     words: np.ndarray  # the same bits, 64 to an int64
     gains: np.ndarray  # (n_blocks, 2, n_trials): the least and the most that each candidate gains
     candidates: np.ndarray
-    merits: np.ndarray  # for each trial: its exact gain, infinity if that is still to measure, or -1 if it has lost
+    merits: np.ndarray  # for each trial: minus the cost it leaves; infinity until measured, or -infinity if it has lost
     state: np.ndarray
 
 
@@ -55,6 +55,7 @@ class Estimates(NamedTuple):
     factor: float
     unit: float
     doubt: tuple[float, float, float]
+    underflow: float  # the most that it takes from a candidate's weighted gain
     reaches: np.ndarray  # for each row: `closest` and its doubt, less its term
     doubts: np.ndarray
     weights: np.ndarray
@@ -75,8 +76,8 @@ def _draw(estimates: Estimates, progress: Progress, shares: np.ndarray) -> None:
                 passed = progress.potentials[block]
                 if rest <= passed:
                     break
-        closest, weights = progress.closest[start : start + BLOCK_ROWS], progress.weights[start:]
-        for at in range(len(closest)):
+        closest, weights = progress.closest[start : start + BLOCK_ROWS], progress.weights[start : start + BLOCK_ROWS]
+        for at in range(len(weights) or len(closest)):  # only `closest` is padded
             mass = closest[at] * (weights[at] if len(weights) else 1.0)
             if mass > 0:
                 candidates[trial], rest = start + at, rest - mass
@@ -127,17 +128,17 @@ def _total_gain(gains: np.ndarray, kind: int, trial: int) -> float:
 
 
 @inlined
-def _find_contenders(terms: np.ndarray, progress: Progress) -> int:
+def _find_contenders(estimates: Estimates, progress: Progress) -> int:
     """Mark in `merits` the trials that may have the largest gain, each row once; return their number."""
-    candidates, surely, n = progress.candidates, 0.0, 0
+    candidates, terms, surely, n = progress.candidates, estimates.terms, 0.0, 0
     for trial in range(len(candidates)):
         if not len(terms) or terms[candidates[trial]] < PULLED_IN_SQUARE:
             surely = simd.maximum(_total_gain(progress.gains, 0, trial), surely)
     for trial in range(len(candidates)):
-        new = not _total_gain(progress.gains, 1, trial) * (1 + 1e-4) < surely
+        new = not _total_gain(progress.gains, 1, trial) * (1 + 1e-4) + estimates.underflow < surely
         for earlier in range(trial):
             new &= candidates[earlier] != candidates[trial]
-        progress.merits[trial] = np.inf if new else -1.0
+        progress.merits[trial] = np.inf if new else -np.inf
         n += new
     return n
 
@@ -159,25 +160,32 @@ def _exact_squares(X: np.ndarray, ids: np.ndarray, at: int, n: int, centre: np.n
 
 
 @inlined
-def _measure_gain(X: np.ndarray, estimates: Estimates, progress: Progress, block: int, trial: int, adopt: bool) -> None:
-    """Set the block's gains for the trial to its exact gain and its false alarms. With `adopt`, make it a seed."""
+def _measure_cost(X: np.ndarray, estimates: Estimates, progress: Progress, block: int, trial: int, adopt: bool) -> None:
+    """Set the block's gains for the trial to the cost it leaves and its false alarms. With `adopt`, make it a seed.
+
+    The cost tells candidates apart where their gains, in a far group, are equal but for rounding.
+    """
     closest, weights, doubt = progress.closest, progress.weights, estimates.doubt
     ids, found = simd.stack_array(np.int32, None, IDS), simd.stack_array(np.float64, 3, LANES)
     start, stop, n, n_false = block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, len(X)), 0, 0
     for word in range(block * WORDS_PER_BLOCK, (stop + 63) // 64):
         n = simd.append_bits(progress.words[trial, word], 64 * word, ids, n)
     simd.store(ids, n, simd.splat(start, np.int32, LANES))
-    gains = zeros = simd.splat(0, np.float64, LANES)
+    zeros, costs = simd.splat(0, np.float64, LANES), closest[start:stop]
+    if not adopt:
+        costs = simd.stack_array(np.float64, None, BLOCK_ROWS)[: stop - start]
+        for at in range(len(costs)):
+            costs[at] = closest[start + at]
     for at in range(0, n, LANES):
         rows, real = simd.load(ids, at, LANES), simd.first_lanes(n - at, LANES)
         before, squares = simd.gather(closest, rows), _exact_squares(X, ids, at, n, X[progress.candidates[trial]])
         n_false += simd.count_bits(simd.bits((squares > before) & real))
         squares = simd.minimum(squares, before)
+        simd.store(found, (0, 0), squares)
         if adopt:
             scaled = squares * estimates.unit
             terms = simd.convert(simd.gather(estimates.terms, rows), np.float64) if len(estimates.terms) else zeros
             doubts = simd.sqrt(scaled) * doubt[1] + scaled * doubt[2] + doubt[0]
-            simd.store(found, (0, 0), squares)
             simd.store(found, (1, 0), scaled + doubts - terms)
             simd.store(found, (2, 0), simd.select(terms < PULLED_IN_SQUARE, doubts * 2, np.inf))
             for lane in range(min(LANES, n - at)):
@@ -185,15 +193,18 @@ def _measure_gain(X: np.ndarray, estimates: Estimates, progress: Progress, block
                 closest[row], estimates.reaches[row] = found[0, lane], found[1, lane]
                 estimates.doubts[row] = found[2, lane]
         else:
-            lowered = (before - squares) * simd.gather(weights, rows) if len(weights) else before - squares
-            gains += simd.select(real, lowered, 0)
-    progress.gains[block, 0, trial], progress.gains[block, 1, trial] = simd.lane_sum(gains), n_false
-    if adopt and n:
+            for lane in range(min(LANES, n - at)):
+                costs[ids[at + lane] - start] = found[0, lane]
+    cost = progress.potentials[block]
+    if n:
         sums = simd.splat(0, np.float64, 16)
-        for at in range(start, stop, 16):
-            values = simd.load(closest, at, 16) if at + 16 <= stop else simd.load_rest(closest, at, 16)
-            sums += values * simd.load_rest(weights, at, 16) if len(weights) else values
-        progress.potentials[block] = simd.lane_sum(sums)
+        for at in range(0, len(costs), 16):
+            values = simd.load(costs, at, 16) if at + 16 <= len(costs) else simd.load_rest(costs, at, 16)
+            sums += values * simd.load_rest(weights, start + at, 16) if len(weights) else values
+        cost = simd.lane_sum(sums)
+    progress.gains[block, 0, trial], progress.gains[block, 1, trial] = cost, n_false
+    if adopt:
+        progress.potentials[block] = cost
 
 
 @inlined
@@ -215,9 +226,9 @@ def _plan_stage(estimates: Estimates, progress: Progress, draws: np.ndarray, see
         return ESTIMATE
     contested = True
     if state[STAGE] == ESTIMATE:
-        contested = _find_contenders(estimates.terms, progress) > 1
+        contested = _find_contenders(estimates, progress) > 1
     else:
-        merits[trial] = _total_gain(progress.gains, 0, trial)
+        merits[trial] = -_total_gain(progress.gains, 0, trial)
     best = 0
     for other in range(len(merits)):
         best = other if merits[other] > merits[best] else best
@@ -247,7 +258,7 @@ def _add_seeds(
             if state[STAGE] == ESTIMATE:
                 _estimate_gains(estimates, progress, block, sums)
             elif state[STAGE] != IDLE:
-                _measure_gain(X, estimates, progress, block, state[TRIAL], state[STAGE] == ADOPT)
+                _measure_cost(X, estimates, progress, block, state[TRIAL], state[STAGE] == ADOPT)
         if ends_stage(stages):
             state[STAGE] = _plan_stage(estimates, progress, draws, seeds)
             open_stage(stages, 0 if state[STAGE] == IDLE else n_tasks)
@@ -285,7 +296,11 @@ class DenseSeeder:
         reaches[n:], doubts[n:] = -np.inf, 0
         shares = np.pad(weights / weights.max(), (0, padded(n) - n)) if len(weights) else weights
         rows = np.empty((len(progress.candidates), panels.shape[1]), panels.dtype)
-        self._estimates = Estimates(rows, panels, terms, factor, unit, doubt, reaches, doubts, shares.astype(dtype))
+        tiny = float(np.finfo(dtype).tiny)  # a smaller share has lost its digits, so every candidate is measured
+        underflow = np.inf if ((shares[:n] < tiny) & (weights > 0)).any() else n * tiny
+        self._estimates = Estimates(
+            rows, panels, terms, factor, unit, doubt, underflow, reaches, doubts, shares.astype(dtype)
+        )
         self._sums = scratch((2 * len(rows), WIDTH), dtype)
         progress.words[0], progress.words[0, n // 64 :] = -1, 2 ** (n % 64) - 1
         progress.candidates[0], progress.state[STAGE], progress.state[TRIAL] = progress.state[NEWEST], ADOPT, 0

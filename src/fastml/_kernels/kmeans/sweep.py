@@ -83,7 +83,8 @@ def _label_rows(X: np.ndarray, singles: Singles, board: Board, start: int, stop:
         # A centre longer than `reach` loses to the shortest one by far more than its error.
         length = singles.lengths[p]
         reach = simd.minimum(farthest, np.float32(3) * (length + shortest))
-        margin = error * reach * (length + reach) + np.float32(1e-35)
+        blur = np.float32(2.0**-29) * length * length  # float64 distances round too, and so tie for a far row
+        margin = error * (reach * (length + reach) + blur) + np.float32(1e-35)
         doubtful = simd.bits(~(second - best > margin))
         while doubtful:
             row = left + simd.lowest_bit(doubtful)
