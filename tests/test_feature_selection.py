@@ -205,3 +205,20 @@ def test_too_few_rows_for_the_neighbours():
 def test_a_continuous_target_is_not_taken_for_classes():
     with pytest.raises(ValueError, match="continuous"):
         feature_selection.mutual_info_classif(np.arange(10.0)[:, None], np.arange(10) / 7)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist, pd.DataFrame, pl.DataFrame, sp.csr_array])
+def test_large_integers_are_centred_exactly(form, rng):
+    X, y = rng.integers(9, size=(50, 3)), rng.integers(9, size=50)
+    computed = feature_selection.r_regression(form(X + np.array([2**62, -(2**62), 0])), y + 2**62)
+    assert_within(computed, reference.r_regression(X, y), sum_bound(50))
+
+
+def test_a_target_of_large_integers_is_shifted_exactly(rng):
+    y = rng.integers(9, size=200)
+    assert feature_selection.mutual_info_regression(y[:, None], y + 2**62, random_state=0)[0] > 2
+
+
+def test_text_is_refused_without_a_word_of_distances():
+    with pytest.raises(ValueError, match=r"Column 'x' of X holds String values, but must hold numbers"):
+        feature_selection.r_regression(pl.DataFrame({"x": ["a", "b"]}), [0, 1])

@@ -13,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from strategies import untidy_csr
 
 from fastml import metrics
+from fastml._inputs.arrays import as_matrix
+from fastml._inputs.targets import as_labels, as_targets, stack_labels
 from fastml.cluster import KMeans, MiniBatchKMeans, kmeans_plusplus
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 
@@ -417,3 +419,37 @@ def test_an_output_too_large_for_memory(call, alternative, rng):
     with pytest.raises(MemoryError, match=alternative) as error:
         call(rng.random((1_000_000, 2)))
     error.match(r"\d ?[GT]i?B")
+
+
+@pytest.mark.parametrize("values", [[5, None, 7], [5.0, None, 7.0], ["5", None, "7"]])
+@pytest.mark.parametrize("nulls", ["mask", "encode"])
+def test_a_null_in_an_arrow_dictionary_is_missing(values, nulls):
+    column = pa.chunked_array([pa.array(values).dictionary_encode(nulls)])
+    for y in (column, column.chunk(0), pa.table({"y": column})):
+        with pytest.raises(ValueError, match="missing label"):
+            as_labels(y, 3)
+        with pytest.raises(ValueError, match=r"missing value|must hold numbers"):
+            as_targets(y, 3)
+    with pytest.raises(ValueError, match=r"missing value|must hold numbers"):
+        as_matrix(pa.table({"x": column}))
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA])
+def test_a_missing_label_among_numpy_strings(missing):
+    with pytest.raises(ValueError, match="missing label"):
+        as_labels(np.array(["a", missing, "b"], np.dtypes.StringDType(na_object=missing)), 3)
+
+
+@pytest.mark.parametrize("y", [[-1, 2**63, 2**63 + 1], [1.0, 2**53, 2**53 + 1], [0, 10**400, 10**400 + 1]])
+def test_large_integer_labels_stay_distinct(y):
+    assert as_labels(y, 3)[0][0].tolist() == y
+
+
+def test_outputs_side_by_side_keep_large_integers():
+    assert stack_labels([np.array([2**63 + 1], np.uint64), np.array([-1])]).tolist() == [[2**63 + 1, -1]]
+
+
+def test_integer_objects_are_predicted_as_integers():
+    model = KNeighborsClassifier(1).fit(CLEAN, CLASSES.astype(object))
+    assert_array_equal(model.predict(CLEAN), CLASSES, strict=True)
+    assert model.score(CLEAN, CLASSES) == 1

@@ -3,6 +3,7 @@
 import datetime as dt
 import pickle
 from decimal import Decimal
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import joblib
@@ -205,7 +206,7 @@ def test_categories_go_by_value(column, monkeypatch):
 @pytest.mark.parametrize("dtype", ["U", "S"])
 @pytest.mark.parametrize("n_values", [3, 5000])
 def test_fixed_width_strings(n_values, dtype, rng):
-    X = rng.integers(n_values, size=(6000, 2)).astype(dtype)
+    X = np.char.add("n", rng.integers(n_values, size=(6000, 2)).astype(str)).astype(dtype)
     table, schema = learn_table(X)
     categories, codes = np.unique(X[:, 1], return_inverse=True)
     assert schema.categories[1].tolist() == categories.tolist()
@@ -222,6 +223,62 @@ def test_declared_categories_of_numbers_and_dates(copies):
     assert_array_equal(read(learn_table(frame_of(pd.Categorical(days)))[1], frame_of(days))[:2, 0], [1, 0])
     numeric = learn_table([[1.5]])[1]
     assert_array_equal(read(numeric, frame_of(pd.Categorical([30, None] * copies)))[:2, 0], [30, NAN])
+
+
+@pytest.mark.parametrize("copies", [1, FEW_ROWS])
+@pytest.mark.parametrize("form", [list, pd.Categorical, pl.Series, pa.array, lambda days: np.array(days, "M8[D]")])
+def test_categories_of_times_match_in_any_type(form, copies):
+    days = [dt.date(2024, 1, 2), dt.date(2024, 1, 1), dt.date(2024, 1, 3)]
+    for known in (pd.to_datetime(days[:2]), days[:2]):
+        schema = learn_table(frame_of(pd.Categorical(known)))[1]
+        assert_array_equal(read(schema, frame_of(form(days * copies)))[:3, 0], [1, 0, NAN])
+        assert_array_equal(read(schema, frame_of(pd.to_datetime(days * copies)))[:3, 0], [1, 0, NAN])
+
+
+@pytest.mark.parametrize("copies", [1, FEW_ROWS])
+@pytest.mark.parametrize("form", [list, pd.Series, pd.Categorical, pl.Series, pa.array])
+def test_times_with_and_without_a_zone_do_not_mix(form, copies):
+    naive, zoned = ([dt.datetime(2024, 1, 1, tzinfo=zone)] * 2 * copies for zone in (None, OSLO))
+    for fitted, given in ((naive, zoned), (zoned, naive)):
+        with pytest.raises(ValueError, match=r"Column (0|'x') of X has .*time zone.* in fit"):
+            read(learn_table(frame_of(form(fitted)))[1], frame_of(form(given)))
+    for mixed in (naive + zoned, pd.Categorical(np.array(naive + zoned, object), [naive[0], zoned[0]])):
+        with pytest.raises(ValueError, match=r"Column (0|'x') of X mixes times with and without a time zone"):
+            learn_table(frame_of(mixed))
+
+
+@pytest.mark.parametrize("form", [list, pd.Series, pa.array])
+@pytest.mark.parametrize("minutes", [330, -210, 0])
+def test_a_fixed_offset_is_kept(minutes, form):
+    moment = dt.datetime(2024, 1, 1, tzinfo=dt.timezone(dt.timedelta(minutes=minutes), "local"))
+    table, schema = learn_table(
+        frame_of(form([moment.astimezone(dt.timezone(moment.utcoffset())) if form is pa.array else moment]))
+    )
+    assert str(schema.describe(0, table[0, 0])) == str(moment)
+
+
+@pytest.mark.parametrize("copies", [1, 1000])
+@pytest.mark.parametrize("form", [list, *(partial(np.array, dtype=dtype) for dtype in "USOT")])
+def test_text_that_is_all_numbers_is_parsed(form, copies):
+    X = [["1.5", "1", "1_2", str(2**60)], [" 2", "a", "12", str(2**60 + 1)], ["nan", "1", "12", str(2**60)]]
+    table, schema = learn_table(form(X * copies))
+    assert schema.is_category.tolist() == [False, True, True, False]
+    assert_array_equal(table[:3], [[1.5, 0, 1, 0], [2, 1, 0, 1], [NAN, 0, 0, 0]])
+    assert_array_equal(read(schema, form(X[:1] * copies))[:1], table[:1])
+    assert_array_equal(learn_table([[1.5], ["2"], [None]])[0], [[1.5], [2], [NAN]])
+    with pytest.raises(ValueError, match=r"Column 0 of X holds (text|bytes), but it held numbers"):
+        read(schema, form([["tall", *X[0][1:]]]))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_text_in_a_frame_is_not_parsed(frame):
+    schema = learn_table(frame({"x": ["01", "1"]}))[1]
+    assert_array_equal(read(schema, [["1"], ["01"]] * FEW_ROWS)[:2], [[1], [0]])
+
+
+def test_numbers_for_a_column_of_intervals():
+    with pytest.raises(ValueError, match=r"'x' of X holds numbers, but it held Interval objects.*pd\.cut"):
+        read(learn_table(frame_of(pd.cut([1, 9], [0, 5, 10])))[1], pd.DataFrame({"x": [1.0]}))
 
 
 def test_other_objects_are_categories():
@@ -263,6 +320,12 @@ def test_values_that_float64_would_merge_stay_apart(column):
     assert_array_equal(read(schema, frame_of(column[1:3])), table[1:3])
     values = column.to_pylist() if isinstance(column, pa.Array) else list(column)
     assert [schema.describe(0, number) for number in table[1:4, 0]] == values[1:4]
+
+
+@pytest.mark.parametrize("form", [list, np.array, pl.Series])
+@pytest.mark.parametrize("far", [[2**62] * 3, [2**62, 2**62 + 1, 2**62 + 2]])
+def test_far_integers_do_not_merge_those_near_zero(far, form):
+    assert_array_equal(learn_table(frame_of(form([0, 1, *far])))[0][:3, 0], [0, 1, 2**62])
 
 
 def test_floats_are_read_relative_to_the_origin():

@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 from fastml._inputs.arrays import as_matrix, require_finite
 from fastml._inputs.discrete import as_discrete
 from fastml._inputs.parameters import as_random, check_choice, check_count, check_flag
+from fastml._inputs.shifted import as_shifted_matrix, as_shifted_target
 from fastml._inputs.tables import learn_table
 from fastml._inputs.targets import as_one_output, as_one_target
 from fastml._kernels.information.continuous import information_between, information_with_labels
@@ -137,7 +138,7 @@ def mutual_info_regression(
     k, random, _ = check_count("n_neighbors", n_neighbors), as_random(random_state), check_flag("copy", copy)
     with thread_limit(n_jobs):
         table, discrete = _read(X, discrete_features)
-        targets = as_one_target(y, n := table.shape[0])
+        targets = as_shifted_target(y, n := table.shape[0])
         if k >= n and not discrete.all():
             raise ValueError(f"n_neighbors must be below the number of rows, n_samples={n}; got {k}.")
         noises, scores = iter(_draw_noise(X, table, discrete, random)), np.empty(len(discrete))
@@ -171,6 +172,7 @@ def r_regression(X: Any, y: Any, *, center: bool = True, force_finite: bool = Tr
     >>> r_regression([[1, 9, 5], [2, 8, 5], [3, 7, 5]], [2, 4, 6]).round(12)
     array([ 1., -1.,  0.])
     """
-    centred, finite, rows = check_flag("center", center), check_flag("force_finite", force_finite), as_matrix(X)
-    scores = correlations(rows, as_one_target(y, rows.shape[0]), centred)
+    centred, finite = check_flag("center", center), check_flag("force_finite", force_finite)
+    rows = as_shifted_matrix(X) if centred else as_matrix(X)
+    scores = correlations(rows, (as_shifted_target if centred else as_one_target)(y, rows.shape[0]), centred)
     return np.nan_to_num(scores) if finite else scores

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from fastml._inputs.frames import column_labels, frame_values, is_frame, refuse_lazy_frame
+from fastml._inputs.frames import as_array, column_labels, frame_values, is_frame
 from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.primitives.extent import largest_size
 from fastml._kernels.primitives.transpose import transpose
@@ -40,15 +40,13 @@ def kernel_ready(array: np.ndarray, dtype: Any) -> np.ndarray:
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """Any dense container as an array of real numbers, of any shape. A missing value becomes NaN."""
-    refuse_lazy_frame(values, name)
     if is_frame(values):
         values = frame_values(values, name)
     elif isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked values, which are missing like NaN. Fill them or drop their rows.")
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"The rows of {name} differ in length: {error}") from None
+    elif issparse(values):
+        raise TypeError(f"{name} is sparse, but must be dense. Call toarray() on it first.")
+    array = as_array(values, name)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} has dtype {array.dtype}.")
     if array.dtype.kind == "O":

@@ -91,6 +91,32 @@ def name_kinds(kinds: set[str]) -> str:
     return " and ".join(sorted({FAMILIES[kind] for kind in kinds}))
 
 
+def as_one_dtype(values: list[Any]) -> np.ndarray:
+    """An array of numbers if one dtype holds them all exactly, and otherwise of objects."""
+    objects = np.fromiter(values, object, len(values))
+    if all(issubclass(cls, int | float | np.bool_ | np.integer | np.floating) for cls in set(map(type, values))):
+        plain = [value.item() if isinstance(value, np.generic) else value for value in values]  # these compare exactly
+        if (numbers := np.array(values)).tolist() == plain:
+            return numbers
+    return objects
+
+
+def zone_name(zone: Any) -> str | None:
+    """A zone's key, or a fixed offset such as "UTC+05:30"."""
+    if isinstance(zone, dt.tzinfo) and not hasattr(zone, "key") and (offset := zone.utcoffset(None)) is not None:
+        zone = dt.timezone(offset)
+    return None if zone is None else str(zone)
+
+
+def zone_among(values: Sequence[Any]) -> str | None:
+    """That of the first of the dates and times. All must have one, or none."""
+    times = (value for value in values if not is_missing(value) and kind_of(value.__class__) in TEMPORAL)
+    zones = [getattr(value, "tzinfo", None) for value in times]
+    if len({zone is None for zone in zones}) > 1:
+        raise ValueError("mixes times with and without a time zone. Give all of them a zone, or none.")
+    return zone_name(zones[0]) if zones else None
+
+
 def from_numbers(values: np.ndarray, missing: np.ndarray | None = None) -> Column:
     return Column(number_kind(values.dtype), values, missing)
 
@@ -101,8 +127,7 @@ def number_kind(dtype: np.dtype) -> str:
     return "boolean" if dtype.kind == "b" else "integer"
 
 
-def from_ticks(kind: str, ticks: np.ndarray, unit: str, missing: np.ndarray | None, zone: Any = None) -> Column:
-    zone = None if zone is None else str(zone)
+def from_ticks(kind: str, ticks: np.ndarray, unit: str, missing: np.ndarray | None, zone: str | None = None) -> Column:
     if unit in ("D", "s"):
         return Column(kind, ticks * np.int64(DAY if unit == "D" else 1), missing, zone=zone)
     per_second = TICKS_PER_SECOND[unit]
@@ -187,6 +212,25 @@ def spelled_out(column: Column) -> Column:
     return Column(few.kind, values, missing, nanos, few.zone)
 
 
+def parsed(column: Column) -> Column:
+    """As numbers if every text in it spells one; otherwise unchanged."""
+    if column.kind != "objects":
+        return column
+    try:
+        levels = [_number(level) if isinstance(level, str | bytes) else level for level in column.levels]
+    except ValueError:
+        return column
+    numbers = spelled_out(column._replace(levels=levels))
+    return numbers if numbers.kind != "objects" or numbers.is_empty() else column
+
+
+def _number(text: str | bytes) -> float:
+    text = (text.decode() if isinstance(text, bytes) else text).strip()
+    if "_" in text:  # Python would take the code "1_2" for 12
+        raise ValueError(text)
+    return int(text) if text.lstrip("+-").isdecimal() else float(text)
+
+
 def _from_number_objects(values: Sequence[Any], types: set[type]) -> Column:
     try:
         numbers = np.array(values, np.float64)
@@ -203,12 +247,12 @@ def _from_number_objects(values: Sequence[Any], types: set[type]) -> Column:
     return Column(kind, numbers)
 
 
-def _nanoseconds(value: Any) -> int:
+def in_nanoseconds(value: Any) -> int:
     if isinstance(value, np.datetime64 | np.timedelta64):
         one = from_array(np.array([value]))
         return int(one.values[0]) * SECOND + (0 if one.nanos is None else int(one.nanos[0]))
     if hasattr(value, "to_numpy"):  # pandas' scalars have nanoseconds
-        return _nanoseconds(value.to_numpy())
+        return in_nanoseconds(value.to_numpy())
     if isinstance(value, dt.time):
         value = dt.datetime.combine(EPOCH, value)
     if isinstance(value, dt.datetime):
@@ -219,7 +263,8 @@ def _nanoseconds(value: Any) -> int:
 
 
 def _from_time_objects(values: list[Any], kinds: set[str]) -> Column:
-    seconds, nanos = np.array([(0, 0) if value is None else divmod(_nanoseconds(value), SECOND) for value in values]).T
-    zone = next((str(value.tzinfo) for value in values if getattr(value, "tzinfo", None)), None)
+    seconds, nanos = np.array(
+        [(0, 0) if value is None else divmod(in_nanoseconds(value), SECOND) for value in values]
+    ).T
     missing = np.array([value is None for value in values])
-    return Column("datetime" if len(kinds) > 1 else min(kinds), seconds, missing, nanos, zone)
+    return Column("datetime" if len(kinds) > 1 else min(kinds), seconds, missing, nanos, zone_among(values))

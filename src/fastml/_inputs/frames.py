@@ -20,6 +20,21 @@ def refuse_lazy_frame(X: Any, name: str) -> None:
         raise TypeError(f"{name} is a lazy frame. Call collect() on it first.")
 
 
+def as_array(values: Any, name: str) -> np.ndarray:
+    """`np.asarray` of a dense container, with errors that name it."""
+    if type(values) is np.ndarray:
+        return values
+    refuse_lazy_frame(values, name)
+    if nw.dependencies.is_pyarrow_chunked_array(values) and hasattr(values.type, "index_type"):
+        values = values.cast(
+            values.type.value_type
+        )  # Arrow's own conversion gives a null one of the dictionary's values
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} differ in length: {error}") from None
+
+
 def column_labels(X: Any) -> list[Any] | None:
     """A frame's column labels, of whatever type; None for anything else."""
     if not is_frame(X):
@@ -35,7 +50,7 @@ def _columns(X: Any) -> list[nw.Series[Any]]:
 
 def _numeric_column(column: nw.Series[Any], name: str) -> np.ndarray:
     """The column's numbers, NaN where one is missing."""
-    values = np.asarray(column.to_numpy())
+    values = as_array(column.to_native() if column.implementation.is_pyarrow() else column.to_numpy(), name)
     if values.dtype.kind in "biuf":
         return values
     missing = column.is_null().to_numpy()
@@ -48,7 +63,7 @@ def _numeric_column(column: nw.Series[Any], name: str) -> np.ndarray:
         except (TypeError, ValueError):
             pass
     raise ValueError(
-        f"Column {column.name!r} of {name} holds {column.dtype} values, but only numbers have distances. "
+        f"Column {column.name!r} of {name} holds {column.dtype} values, but must hold numbers. "
         "Encode it (with OneHotEncoder, say) or drop it."
     )
 
@@ -68,6 +83,6 @@ def frame_values(X: Any, name: str, keep_sparse: bool = False) -> Any:
     return np.stack([_numeric_column(column, name) for column in _columns(X)]).T
 
 
-def frame_columns(X: Any) -> list[np.ndarray]:
+def frame_columns(X: Any, name: str) -> list[np.ndarray]:
     """Each column in its own dtype."""
-    return [np.asarray(column.to_native()) for column in _columns(X)]
+    return [as_array(column.to_native(), name) for column in _columns(X)]

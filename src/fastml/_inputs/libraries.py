@@ -14,7 +14,7 @@ from narwhals.dependencies import (
     is_pyarrow_table,
 )
 
-from fastml._inputs.columns import Column, from_array, from_codes, from_numbers, from_objects, from_ticks
+from fastml._inputs.columns import Column, from_array, from_codes, from_numbers, from_objects, from_ticks, zone_name
 from fastml._inputs.frames import frame_values
 
 
@@ -61,7 +61,7 @@ def _from_pandas(series: Any) -> Column:
     if isinstance(dtype, pd.CategoricalDtype):
         return from_codes(array.codes, dtype.categories.tolist())
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return from_array(array.tz_convert(None).to_numpy())._replace(zone=str(dtype.tz))
+        return from_array(array.tz_convert(None).to_numpy())._replace(zone=zone_name(dtype.tz))
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         return _from_arrow(array.__arrow_array__())
     if isinstance(array, pd.arrays.FloatingArray):

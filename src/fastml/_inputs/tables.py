@@ -7,7 +7,7 @@ NaN is a missing value, and a category is its position among the sorted values t
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -26,8 +26,8 @@ from fastml._inputs.arrays import (
     kernel_ready,
     not_finite,
 )
-from fastml._inputs.columns import EXACT_BELOW, Column, from_array, number_kind
-from fastml._inputs.encodings import FLOAT32_EXACT_TO, Encoding, learn_encoding
+from fastml._inputs.columns import EXACT_BELOW, Column, from_array, number_kind, parsed
+from fastml._inputs.encodings import FLOAT32_EXACT_TO, Encoding, indexed, learn_encoding
 from fastml._inputs.frames import is_frame, refuse_lazy_frame
 from fastml._inputs.libraries import native_frame, python_rows, split_frame, uniform_numbers
 from fastml._kernels.primitives.extent import largest_size
@@ -54,6 +54,10 @@ class Schema:
         return np.array([categories is not None for categories in self.categories])
 
     @cached_property
+    def float32_columns(self) -> np.ndarray:
+        return np.flatnonzero([encoding.kind == "float32" for encoding in self.encodings])
+
+    @cached_property
     def _is_plain(self) -> bool:
         return all(encoding.is_plain for encoding in self.encodings)
 
@@ -75,9 +79,13 @@ class Schema:
         if self._is_plain and (numbers := _numbers(source)) is not None:
             table = _as_floats(numbers, np.can_cast(numbers.dtype, FLOAT32))
         elif source.shape[0] > FEW_ROWS or (table := self._read_few(source)) is None:
-            table = _by_column(source, lambda j, column: self.encodings[j].encode(column))
+            table = _by_column(source, partial(self._encode, not is_frame(source)))
         _has_missing(table, source)
         return table
+
+    def _encode(self, parses: bool, j: int, column: Column) -> np.ndarray:
+        encoding = self.encodings[j]
+        return encoding.encode(parsed(column) if parses and encoding.categories is None else column)
 
     def _read_few(self, source: Any) -> np.ndarray | None:
         """None unless each value is a category or stands for itself: the general path also words the errors."""
@@ -120,6 +128,7 @@ def learn_table(X: Any) -> tuple[np.ndarray, Schema]:
     encodings: list[Encoding] = []
 
     def learn(_: int, column: Column) -> np.ndarray:
+        column = column if is_frame(source) else parsed(column)  # a frame's columns have declared types
         encodings.append(learn_encoding(column))
         return encodings[-1].encode(column)
 
@@ -135,6 +144,23 @@ def learn_table(X: Any) -> tuple[np.ndarray, Schema]:
             if np.isnan(table[:, j]).all():
                 encodings[j] = _PLAIN["empty"]
     return table, Schema(encodings)
+
+
+def distinct_table(X: Any) -> np.ndarray:
+    """X as a matrix in which two numbers of a column are equal only if their values are. Text is not parsed."""
+
+    def distinguish(_: int, column: Column) -> np.ndarray:
+        encoding = learn_encoding(column)
+        numbers = encoding.encode(column)
+        return indexed(column)[0] if encoding.may_merge(numbers) else numbers
+
+    source = _as_source(X, False)
+    if (numbers := _numbers(source)) is not None and numbers.dtype.kind == "f":
+        table = _as_floats(numbers, numbers.itemsize <= 4)
+    else:
+        table = _by_column(source, distinguish)
+    _has_missing(table, source)
+    return table
 
 
 def _is_clean(X: Any) -> bool:

@@ -1,14 +1,14 @@
 """What comes with each row: class labels, regression targets and weights."""
 
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
 from fastml._inputs.arrays import FLOAT64, as_numbers, kernel_ready, require_finite
-from fastml._inputs.columns import is_missing
-from fastml._inputs.frames import frame_columns, is_frame
+from fastml._inputs.columns import EXACT_BELOW, as_one_dtype, is_missing
+from fastml._inputs.frames import as_array, frame_columns, is_frame
 from fastml._inputs.parameters import check_size
 
 EXTREME_WEIGHT = 1e100
@@ -68,7 +68,7 @@ def _encode_objects(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             raise ValueError(f"y mixes labels of the types {kinds}. Convert them to one type.") from None
         ordered = sorted(distinct, key=repr)
     numbers = {label: number for number, label in enumerate(ordered)}
-    return np.fromiter(ordered, object), np.fromiter(map(numbers.__getitem__, column), np.int64, len(column))
+    return as_one_dtype(ordered), np.fromiter(map(numbers.__getitem__, column), np.int64, len(column))
 
 
 def _encode(column: np.ndarray, any_values: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -81,6 +81,7 @@ def _encode(column: np.ndarray, any_values: bool) -> tuple[np.ndarray, np.ndarra
             present = np.bincount(offsets) > 0
         classes = np.add(present.nonzero()[0], lowest, dtype=np.int64, casting="unsafe").astype(column.dtype)
         return classes, offsets if len(classes) > span else (present.cumsum() - 1)[offsets]
+    column = column.astype(object) if hasattr(column.dtype, "na_object") else column  # strings that may be missing
     classes, numbers = _encode_objects(column) if column.dtype == object else np.unique(column, return_inverse=True)
     for label in classes if classes.dtype.kind in "OfcmM" else ():
         if is_missing(label):
@@ -88,6 +89,7 @@ def _encode(column: np.ndarray, any_values: bool) -> tuple[np.ndarray, np.ndarra
         if (
             not any_values
             and isinstance(label, Real | complex)
+            and not isinstance(label, Integral)
             and (isinstance(label, complex) or not float(label).is_integer())
         ):
             raise ValueError(
@@ -95,6 +97,24 @@ def _encode(column: np.ndarray, any_values: bool) -> tuple[np.ndarray, np.ndarra
                 "Use a regressor, or turn the values into strings."
             )
     return classes, numbers
+
+
+def _as_label_array(y: Any) -> np.ndarray:
+    """As objects where NumPy would make text of a list's numbers or NaN, or round its integers."""
+    labels = as_array(y, "y")
+    if isinstance(y, list | tuple):
+        if labels.dtype.kind == "f" and (np.abs(labels) >= np.float64(EXACT_BELOW)).any():
+            return np.array(y, object)
+        if labels.dtype.kind in "US":
+            objects = np.array(y, object)
+            return labels if all(isinstance(label, str | bytes) for label in objects.flat) else objects
+    return labels
+
+
+def as_scored_labels(y: Any) -> Any:
+    """y with numbers in place of objects that are numbers, which scikit-learn's metrics refuse."""
+    labels = _as_label_array(y)
+    return as_one_dtype(labels.ravel().tolist()).reshape(labels.shape) if labels.dtype == object else y
 
 
 def as_labels(y: Any, n_rows: int | None, any_values: bool = False) -> tuple[list[np.ndarray], np.ndarray, int]:
@@ -105,15 +125,12 @@ def as_labels(y: Any, n_rows: int | None, any_values: bool = False) -> tuple[lis
     y = _require_given(y)
     if np.ma.is_masked(y):
         raise ValueError("y contains a missing label (a masked value). Drop those rows.")
-    labels = np.asarray(y)
-    if labels.dtype.kind in "US" and isinstance(y, list | tuple):  # NumPy has made text of any number or NaN
-        objects = np.array(y, object)
-        labels = labels if all(isinstance(label, str | bytes) for label in objects.flat) else objects
+    labels = _as_label_array(y)
     n_rows = len(np.atleast_1d(labels)) if n_rows is None else n_rows
     _check_rows(labels, n_rows, "y")
     if not n_rows:
         raise ValueError("y is empty.")
-    columns = frame_columns(y) if is_frame(y) else labels.reshape(n_rows, -1).T
+    columns = frame_columns(y, "y") if is_frame(y) else labels.reshape(n_rows, -1).T
     classes, numbers = zip(*(_encode(column, any_values) for column in columns), strict=True)
     return list(classes), np.array(numbers) if len(numbers) > 1 else numbers[0][None], labels.ndim
 
@@ -137,9 +154,12 @@ def as_one_target(y: Any, n_rows: int) -> np.ndarray:
 
 
 def stack_labels(columns: list[np.ndarray]) -> np.ndarray:
-    """Several outputs' labels side by side; as objects if NumPy would make text of numbers."""
+    """Several outputs' labels side by side; as objects if NumPy would make text of numbers, or round integers."""
     kinds = {column.dtype.kind for column in columns}
-    return np.stack(columns, axis=1, dtype=None if len(kinds) == 1 or kinds <= set("biuf") else object)
+    exact = len(kinds) == 1 or (
+        kinds <= set("biuf") and all(np.abs(column, dtype=FLOAT64).max(initial=0) < EXACT_BELOW for column in columns)
+    )
+    return np.stack(columns, axis=1, dtype=None if exact else object)
 
 
 def _class_factors(
