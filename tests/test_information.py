@@ -4,6 +4,8 @@ import itertools
 import subprocess
 import sys
 import tracemalloc
+from collections import Counter
+from decimal import Decimal, localcontext
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse as sp
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from strategies import T, assert_within, untidy_csr
@@ -98,6 +100,29 @@ def test_distinct_values_stay_distinct(values):
     assert_within(information.entropy(values[:2]), 1, bits_bound(2))
 
 
+WIDE = [0, 1, 2**62, 2**62 + 1]
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        WIDE,
+        [None, *WIDE[1:]],
+        pa.array([None, *WIDE[1:]]),
+        pa.chunked_array([pa.array([None, *WIDE[1:]]).dictionary_encode()]),
+        pa.chunked_array([pa.array(["a", None, "b", "c"]).dictionary_encode()]),
+        pd.array([None, *WIDE[1:]], "Int64"),
+        pl.Series(WIDE),
+        np.array(WIDE, "M8[ns]"),
+        sp.csc_array(np.c_[WIDE]),
+        sp.coo_array(np.array(WIDE)),
+        ["1", "01", "1.0", "inf"],
+    ],
+)
+def test_distinct_values_stay_distinct_in_any_container(X):
+    assert_within(information.information_gain(X, [0, 1, 2, 3]), [2], bits_bound(4))
+
+
 def test_equal_values_stay_equal():
     assert_array_equal(information.information_gain([0.0, -0.0, np.nan, -np.nan], [0, 1, 0, 1]), [0])
     assert_array_equal(
@@ -159,6 +184,18 @@ def test_identifiers_against_identifiers_need_no_square_table(rng):
     assert peak < n * n / 8
 
 
+def test_few_rows_need_no_large_tables(rng):
+    X = rng.integers(2000, size=(20, 16_000))
+    assert peak_bytes(lambda: information.information_gain(X, np.arange(20) % 2))[1] < 10 * X.nbytes
+
+
+def test_many_classes_need_no_room_for_each_thread_or_slot():
+    y = np.arange(n := 1_000_000)
+    gains, peak = peak_bytes(lambda: information.information_gain(y % 2, y))
+    assert_within(gains, [1], bits_bound(n))
+    assert peak < 12 * y.nbytes
+
+
 @each_score
 @pytest.mark.parametrize("scale", [1, 1e-99, 1e99])
 @given(table=tables(weights="zeros"))
@@ -187,6 +224,58 @@ def test_constants_give_exactly_zero(table):
     assert information.entropy(X[:, 0], sample_weight=weights) == information.gini(X[:, 0], sample_weight=weights) == 0
 
 
+ROUTES = {
+    "counted": lambda X: X,
+    "ranked": lambda X: X + 0.5,
+    "sparse": sp.csr_array,
+    "sparse with other zeros": lambda X: sp.csr_array(X - 1),
+}
+each_route = pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
+
+
+@each_route
+@pytest.mark.parametrize("n", [3, 300])
+def test_real_weights_leave_exact_zeros(route, n, rng):
+    x, y = np.divmod(rng.permutation(n * 70), 70)
+    weights = rng.random(n)[x] * rng.random(70)[y]
+    X = route(np.c_[x % 3, x, 0 * x])
+    assert not information.information_gain(X, y, sample_weight=weights).any()
+    assert not information.gain_ratio(X, y, sample_weight=weights).any()
+
+
+def exact_entropy(values, weights):
+    totals = Counter()
+    for value, weight in zip(values, weights, strict=True):
+        totals[value] += Decimal(weight)
+    whole = sum(totals.values())
+    return sum(total / whole * (whole / total).ln() for total in totals.values()) / Decimal(2).ln()
+
+
+@each_route
+@given(st.lists(st.tuples(*[st.integers(0, 2)] * 2, st.sampled_from([1, 0.3, 1e-9, 1e-18, 7e-41])), min_size=1))
+@example([(0, 0, 1), (1, 1, 1e-18)])
+@example([(0, 0, 0.3), (0, 1, 1), (1, 0, 1e-18)])
+def test_light_rows_count_in_full(route, rows):
+    x, y, weights = zip(*rows, strict=True)
+    with localcontext(prec=150):
+        own, of_y, joint = (exact_entropy(values, weights) for values in (x, y, zip(x, y, strict=True)))
+        gain, left = float(own + of_y - joint), float(joint - own)
+    computed = [getattr(information, name)(route(np.c_[list(x)]), y, sample_weight=weights)[0] for name in SCORES]
+    bound, ratio = bits_bound(len(y) + 16), gain / float(own) if own else 0
+    assert_within(computed[0], left, bound * left + 1e-140)
+    assert_within(computed[1], gain, bound * float(min(own, of_y)) + 1e-140)
+    assert_within(computed[2], ratio, bound)
+
+
+def test_batches_of_columns_do_not_depend_on_the_threads(monkeypatch, rng):
+    monkeypatch.setattr("fastml._kernels.information.discrete.RANKED_VALUES", 1)
+    X, y, weights = rng.integers(5, size=(30_000, 6)), rng.integers(3, size=30_000), rng.random(30_000)
+    X[1] = [400, 20, 20, 400, 20, 90]  # outside the sample
+    with fastml.thread_limit(1):
+        alone = information.information_gain(X, y, sample_weight=weights)
+    assert_array_equal(information.information_gain(X, y, sample_weight=weights), alone)
+
+
 def test_a_faint_dependence_is_not_taken_for_none():
     x, y, weights = [0, 0, 1, 1], [0, 1, 0, 1], [10_001, 10_000, 10_000, 10_001]
     assert_scores("information_gain", np.c_[x], y, weights)
@@ -198,13 +287,16 @@ def test_a_faint_dependence_is_not_taken_for_none():
         ({"y": [0, np.nan, 1]}, "y"),
         ({"y": ["a", None, "b"]}, "y"),
         ({"y": [0, 1]}, "3"),
+        ({"y": [[0], [1, 2], [1]]}, "rows of y differ in length"),
+        ({"X": sp.csr_array([[np.nan], [-np.inf], [1]])}, "infinity at row 1"),
+        ({"X": pl.LazyFrame({"x": [0, 1, 1]})}, "collect"),
+        ({"sample_weight": sp.coo_array(np.ones(3))}, "sample_weight is sparse"),
         ({"X": [[0.5], [np.inf], [1]]}, "inf"),
         ({"X": np.empty((0, 2)), "y": []}, "empty|0"),
         ({"X": np.zeros((3, 2, 2))}, "X"),
         *[({"sample_weight": w}, "sample_weight") for w in ([1, 1], [1, -1, 1], [0, 0, 0], [1, np.nan, 1])],
         *[({"base": base}, "base") for base in (1, 0, -2, np.nan, "e")],
     ],
-    ids=str,
 )
 def test_bad_input_is_named(changes, words):
     with pytest.raises((ValueError, TypeError), match=words):

@@ -15,7 +15,7 @@ SAMPLE = 128
 BATCH = 2048  # values; their slots are listed first, since adding is fastest when it need not wait for addresses
 ROOM = BATCH + LANES
 GROUP_COLUMNS = 512
-LEAST_CELLS, MOST_CELLS, MOST_CELLS_IN_ALL = 4096, 2**22, 2**26
+SMALL_CELLS, SMALL_CELLS_FOR_EACH_ROW, MOST_CELLS, MOST_CELLS_IN_ALL = 4096, 8, 2**22, 2**26
 _LARGEST = {("i", 4): 2.0**30, ("i", 8): 2.0**52, ("f", 4): 2.0**23, ("f", 8): 2.0**52}  # with room for the margins
 MOST_PARTS, PART_ROWS, PART_ROWS_FOR_EACH_CELL, MOST_PART_VALUES = 64, 1024, 8, 2**27
 
@@ -174,9 +174,13 @@ def count_tables(
     dtype, stored = np.dtype(np.int32) if X.itemsize < 4 else X.dtype, X.T if transposed else X
     bounds, slots = np.zeros((2, n_columns + LANES), dtype), np.zeros((2, n_columns + LANES), np.int32)
     layout = Layout(bounds[0], bounds[1], slots[0], slots[1])
-    most_values = min(max(2 * n, LEAST_CELLS), MOST_CELLS, MOST_CELLS_IN_ALL // n_columns) // n_classes
-    if not _plan(
-        stored, transposed, n // SAMPLE + 1 if guess else 1, most_values, _LARGEST[dtype.kind, dtype.itemsize], layout
+    most_cells = min(
+        max(2 * n, min(SMALL_CELLS, SMALL_CELLS_FOR_EACH_ROW * n)), MOST_CELLS, MOST_CELLS_IN_ALL // n_columns
+    )
+    most_values, step = most_cells // n_classes, n // SAMPLE + 1 if guess else 1
+    # With room for less than a vector of values, a table would be mostly the padding of each class.
+    if most_values < LANES or not _plan(
+        stored, transposed, step, most_values, _LARGEST[dtype.kind, dtype.itemsize], layout
     ):
         return None
     n_slots = int(slots[0, n_columns]) + LANES

@@ -7,21 +7,21 @@ fails. Other columns are ranked, so their memory follows the rows and not the va
 import numpy as np
 
 from fastml._kernels.information.contingency import count_tables
-from fastml._kernels.information.entropies import JOINT, OWN, run_entropies, table_entropies
+from fastml._kernels.information.entropies import JOINT, OWN, Measure, run_entropies, table_entropies
 from fastml._kernels.primitives.csr import Sparse
 from fastml._kernels.primitives.ranking import NEW_RUN, PADDING, empty_lines, fill_lines
-from fastml._runtime.threads import thread_count
+from fastml._runtime.threads import thread_count, thread_limit
 
-RANKED_VALUES = 2**22  # at a time
-_ROUNDING = 2.0**-48
+# At a time. Not by the number of threads: which columns are counted together decides the order of their sums.
+RANKED_VALUES, LEAST_RANKED_COLUMNS = 2**22, 16
 
 
 def _count(
-    X: np.ndarray, labels: np.ndarray, n_classes: int, weights: np.ndarray | None, conditional: bool, guess: bool
+    X: np.ndarray, labels: np.ndarray, n_classes: int, weights: np.ndarray | None, measure: Measure, guess: bool
 ) -> np.ndarray:
     """NaN for the columns that do not fit a table."""
     counted = count_tables(X, labels, n_classes, weights, guess)
-    return np.full((2, X.shape[1]), np.nan) if counted is None else table_entropies(*counted, X.shape[1], conditional)
+    return np.full((2, X.shape[1]), np.nan) if counted is None else table_entropies(*counted, X.shape[1], measure)
 
 
 def _as_floats(X: np.ndarray) -> np.ndarray:
@@ -35,12 +35,13 @@ def _as_floats(X: np.ndarray) -> np.ndarray:
 
 
 def _rank(
-    X: np.ndarray, labels: np.ndarray, n_classes: int, weights: np.ndarray | None, conditional: bool
+    X: np.ndarray, labels: np.ndarray, n_classes: int, weights: np.ndarray | None, measure: Measure
 ) -> np.ndarray:
     lines = empty_lines(X.shape[1], len(X))
-    fill_lines(_as_floats(X), lines)
+    with thread_limit(min(thread_count(), len(lines))):  # each has scratch space for a column
+        fill_lines(_as_floats(X), lines)
     ranges = np.arange(len(lines))[:, None] * lines.shape[1] + [0, len(X)]
-    return run_entropies(lines.ravel(), ranges, labels, n_classes, weights, conditional)
+    return run_entropies(lines.ravel(), ranges, labels, n_classes, weights, measure)
 
 
 def _sparse_lines(X: Sparse) -> tuple[np.ndarray, np.ndarray]:
@@ -61,10 +62,10 @@ def column_entropies(
 
     A dense X has signed integers or floats, and is contiguous in either order. NaN is a value like any other.
     """
-    target = labels, n_classes, weights, conditional
+    target = labels, n_classes, weights, Measure(conditional, 2.0**-50 * (1 if weights is None else 8 + len(labels)))
     if isinstance(X, np.ndarray):
         found = _count(X, *target, guess=True)
-        left, step = np.isnan(found[JOINT]).nonzero()[0], max(thread_count(), RANKED_VALUES // len(X))
+        left, step = np.isnan(found[JOINT]).nonzero()[0], max(LEAST_RANKED_COLUMNS, RANKED_VALUES // len(X))
         for columns in (left[at : at + step] for at in range(0, len(left), step)):
             some = np.asfortranarray(X[:, columns])
             found[:, columns] = _count(some, *target, guess=False)
@@ -73,5 +74,5 @@ def column_entropies(
     else:
         entries, ranges = _sparse_lines(X)
         found = run_entropies(entries, ranges, *target)
-    found[found < (0 if weights is None else _ROUNDING)] = 0
+    found[found <= 0] = 0
     return found[JOINT], found[OWN]
