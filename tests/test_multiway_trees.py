@@ -1,6 +1,7 @@
 """ID3 and C4.5 against the reference, and by their invariances."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -210,3 +211,30 @@ def test_bad_parameters_are_named_and_leave_no_model(estimator, parameter, value
 def test_several_outputs_are_refused(estimator):
     with pytest.raises(ValueError, match="y"):
         estimator().fit([[0], [1]], [[0, 1], [1, 0]])
+
+
+@pytest.mark.parametrize("weights", [None, "real"])
+def test_batches_give_the_same_tree_in_less_memory(weights, monkeypatch):
+    table = make_table(["many", "many", "eight", "many", "normal"], 3000, missing=0.5, weights=weights)
+    trees, peaks = [], []
+    for size in (2**30, 2**30, 1):  # the first compiles
+        monkeypatch.setattr("fastml._kernels.trees.multiway.BATCH_INSTANCES", size)
+        tracemalloc.start()
+        trees.append(fit(C45Classifier, table, confidence_factor=None).tree_)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert_identical(trees[2], trees[1])
+    assert peaks[2] < peaks[1] / 2
+
+
+def test_id3_matches_the_decimals_that_it_saw_as_float32():
+    X = np.array([[0.1], [0.2], [0.3], [1e300]])
+    model = ID3Classifier().fit(X[:3].astype(np.float32), [0, 1, 2])
+    assert_array_equal(model.predict(X), [0, 1, 2, 0])
+    assert X[0, 0] == 0.1
+
+
+@each_estimator
+def test_integer_objects_are_scored(estimator):
+    X, y = [[0], [0], [1], [1]], np.array([3, 3, 5, 5], object)
+    assert estimator().fit(X, y).score(X, y) == 1

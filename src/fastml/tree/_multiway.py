@@ -10,7 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from fastml._inputs.parameters import check_count, check_share, check_size
 from fastml._inputs.tables import learn_table
-from fastml._inputs.targets import as_one_output, as_weights
+from fastml._inputs.targets import as_one_output, as_scored_labels, as_weights
 from fastml._kernels.trees.branching import Policy
 from fastml._kernels.trees.multiway import Limits, MultiwayNodes, by_gain, by_gain_ratio, grow_multiway, prune_by_errors
 from fastml._kernels.trees.multiway_routing import class_shares, stopping_nodes
@@ -55,6 +55,10 @@ class _MultiwayClassifier(ClassifierMixin, LogProbabilities, TreeModel):
         """The class with the largest share; the first in `classes_` in a tie."""
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_.take(winners)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted share of the rows that are predicted right."""
+        return super().score(X, as_scored_labels(y), sample_weight)
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of each row's leaf in `tree_`, or of the first node that has no branch for it."""
@@ -104,6 +108,16 @@ class ID3Classifier(_MultiwayClassifier):
         self.min_samples_split = min_samples_split
         self.min_gain = min_gain
         self.n_jobs = n_jobs
+
+    def _new_table(self, X: Any) -> np.ndarray:
+        """Branches test equality, so a column that was float32 in fit is rounded as it was then."""
+        table = super()._new_table(X)
+        if table.dtype == np.float32 or not len(columns := self._schema.float32_columns):
+            return table
+        table = table.copy("K")
+        with np.errstate(over="ignore"):
+            table[:, columns] = table[:, columns].astype(np.float32)
+        return table
 
     def _grow(
         self, X: np.ndarray, is_category: np.ndarray, labels: np.ndarray, n_classes: int, weights: np.ndarray | None

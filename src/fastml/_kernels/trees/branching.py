@@ -24,7 +24,7 @@ WASTE_GAP = 16  # a leaf's entries go past the end of a line, to a cache line fo
 
 
 class Level(NamedTuple):
-    """The open nodes at one depth."""
+    """The open nodes at one depth, or a batch of them."""
 
     table: Table
     rows: np.ndarray  # of each instance
@@ -179,7 +179,7 @@ class Move(NamedTuple):
     """Where the instances go. A child's whole instances come first, then a copy of each missing one."""
 
     columns: np.ndarray  # that each node splits on
-    starts: np.ndarray  # of each child in the next level, or DROPPED for a leaf
+    starts: np.ndarray  # of each child in the next level, or DROPPED for a leaf or one of another batch
     targets: np.ndarray  # (n_instances, 2): the child within the node or -1 for all, and the place there
     rows: np.ndarray  # the rest describe the next level's instances
     labels: np.ndarray

@@ -1,8 +1,10 @@
 """ID3 and C4.5: growing a tree with a branch for each value, and C4.5's pruning."""
 
+from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, xlogy
@@ -32,7 +34,9 @@ from fastml._runtime.threads import thread_count
 GAIN_SLACK = 1e-12  # bits
 COLLAPSE_SLACK, PRUNING_SLACK = 1e-3, 0.1  # errors
 MOST_INSTANCES = 2**31 - 2**16
+BATCH_INSTANCES = 2**20  # or twice the rows, if that is more
 Choice = Callable[[np.ndarray], np.ndarray]  # from the ratings to each node's column, or -1
+Instances = tuple[Table, np.ndarray, Criterion]  # their lines, their rows, and their labels and weights
 
 
 class MultiwayNodes(NamedTuple):
@@ -52,6 +56,23 @@ class Limits(NamedTuple):
     max_depth: int
     least_rows: int
     least_weight: float
+
+
+class _Brood(NamedTuple):
+    """Consecutive nodes of one depth. Each is a leaf until its first three fields are overwritten."""
+
+    features: np.ndarray
+    thresholds: np.ndarray
+    n_children: np.ndarray
+    branches: np.ndarray
+    totals: np.ndarray
+    counts: np.ndarray
+
+
+def _leaves(branches: np.ndarray, counts: np.ndarray) -> _Brood:
+    n = len(counts)
+    splits = np.full(n, UNDEFINED), np.full(n, float(UNDEFINED)), np.zeros(n, np.int64)
+    return _Brood(*splits, branches, counts.sum(axis=1), counts)
 
 
 def _first_best(scores: np.ndarray) -> np.ndarray:
@@ -77,9 +98,14 @@ def entropy_costs(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     return xlogy(counts, counts / totals[:, None]).sum(axis=1) * (-1 / np.log(2)) + 0.0
 
 
-def _are_open(counts: np.ndarray, totals: np.ndarray, sizes: np.ndarray, depth: int, limits: Limits) -> np.ndarray:
-    large = (sizes >= limits.least_rows) & (totals >= limits.least_weight - WEIGHT_SLACK) & (depth < limits.max_depth)
-    return large & (np.count_nonzero(counts, axis=1) > 1)
+def _open_batches(brood: _Brood, sizes: np.ndarray, depth: int, limits: Limits, batch_size: int) -> list[np.ndarray]:
+    """The nodes that may be split, in batches of about so many instances."""
+    large = (sizes >= limits.least_rows) & (brood.totals >= limits.least_weight - WEIGHT_SLACK)
+    nodes = np.flatnonzero(large & (np.count_nonzero(brood.counts, axis=1) > 1) & (depth < limits.max_depth))
+    ends = sizes[nodes].cumsum()
+    if not len(nodes) or ends[-1] <= batch_size:
+        return [nodes] if len(nodes) else []
+    return np.split(nodes, 1 + np.flatnonzero(np.diff(ends // batch_size)))
 
 
 def grow_multiway(
@@ -91,22 +117,29 @@ def grow_multiway(
     limits: Limits,
     choose: Choice,
 ) -> MultiwayNodes:
-    """Each line of the table starts with the rows that have weight. `labels` is (1, n_rows)."""
+    """Each line of the table starts with the rows that have weight. `labels` is (1, n_rows).
+
+    Copies of rows with missing values can make a level far larger than the table. It is then cut into batches, and
+    each is grown to its leaves before the next, which keeps the nodes of every depth in order.
+    """
     n_all, n_columns, width = labels.shape[1], len(table.is_category), summary_width(1, n_classes)
     divides = policy.divides_missing and bool(table.has_missing.any())
     criterion = class_criterion(True, labels, n_classes, weights, not divides and are_whole(weights, n_all))
     for_cuts = None if table.is_category.all() else policy
-    counts = np.bincount(labels[0], weights, width).astype(np.float64)[None]
-    totals, sizes = counts.sum(axis=1), np.array([n_all if weights is None else np.count_nonzero(weights)])
-    rows, branches, depth, levels = np.arange(n_all, dtype=np.int32), np.full(1, np.nan), 0, []
-    is_open, summaries = _are_open(counts, totals, sizes, 0, limits), scratch((2, width), np.float64)
-    while True:
-        features, thresholds = np.full(len(counts), UNDEFINED), np.full(len(counts), float(UNDEFINED))
-        n_children = np.zeros(len(counts), np.int64)
-        levels.append((features, thresholds, n_children, branches, totals, counts[:, :n_classes]))
-        if not (n_nodes := np.count_nonzero(is_open)):
-            break
-        counts, totals, sizes = counts[is_open], totals[is_open], sizes[is_open]
+    root = _leaves(np.full(1, np.nan), np.bincount(labels[0], weights, width).astype(np.float64)[None])
+    sizes, batch_size = (
+        np.array([n_all if weights is None else np.count_nonzero(weights)]),
+        max(BATCH_INSTANCES, 2 * n_all),
+    )
+    broods, summaries = defaultdict(list, {0: [root]}), scratch((2, width), np.float64)
+    whole = table, np.arange(n_all, dtype=np.int32), criterion
+    pending: list[tuple[int, _Brood, np.ndarray, np.ndarray, Callable[[np.ndarray], Instances]]]
+    pending = [(0, root, sizes, batch, lambda _: whole) for batch in _open_batches(root, sizes, 0, limits, batch_size)]
+    while pending:
+        depth, brood, sizes, batch, instances_of = pending.pop()
+        table, rows, criterion = instances_of(batch)
+        del instances_of  # frees the level above
+        counts, totals, sizes, n_nodes = brood.counts[batch], brood.totals[batch], sizes[batch], len(batch)
         starts = np.append(0, sizes.cumsum())
         level = Level(table, rows, starts, counts, totals, entropy_costs(counts, totals))
         n_cells, n_shares = (
@@ -120,43 +153,51 @@ def grow_multiway(
         n_branches = np.where(splitting := columns >= 0, chosen["n_branches"], 0)
         firsts = np.append(0, n_branches.cumsum())
         if not (n := int(firsts[-1])):
-            break
+            continue
         require_memory(32 * n * width, "The tree", "Limit it with max_depth, or drop columns of identifiers.")
         children = Children(
             firsts, np.empty((n, width)), np.empty(n, np.int64), np.empty(n), np.empty(n), np.empty(n, np.int64)
         )
         cuts, positions = np.full(n_nodes, float(UNDEFINED)), chosen["position"].astype(np.int64)
         weigh_branches(n_nodes, 2 * starts[-1] + 30 * n, criterion, level, policy, columns, positions, children, cuts)
-        features[is_open], thresholds[is_open], n_children[is_open] = (
-            np.where(splitting, columns, UNDEFINED),
-            cuts,
-            n_branches,
-        )
-        counts, totals, branches, depth = children.summaries, children.summaries.sum(axis=1), children.values, depth + 1
+        brood.features[batch], brood.thresholds[batch] = np.where(splitting, columns, UNDEFINED), cuts
+        brood.n_children[batch] = n_branches
+        brood, depth = _leaves(children.values, children.summaries), depth + 1
+        broods[depth].append(brood)
         sizes = children.sizes + (starts[1:] - children.ends[firsts[1:] - 1]).repeat(n_branches)
-        if not (is_open := _are_open(counts, totals, sizes, depth, limits)).any():
-            continue
         weighted = divides or weights is not None
-        table, move = _descend(criterion, level, children, columns, sizes * is_open, weighted, n_shares)
-        rows, criterion = move.rows, criterion._replace(labels=move.labels, weights=move.weights)
-    features, thresholds, n_children, branches, totals, counts = map(np.concatenate, zip(*levels, strict=True))
-    depths = np.arange(len(levels)).repeat([len(level[0]) for level in levels])
-    values = (counts / totals[:, None])[:, None]
+        pending += [
+            (
+                depth,
+                brood,
+                sizes,
+                batch,
+                partial(_descend, criterion, level, children, columns, sizes, weighted, n_shares),
+            )
+            for batch in reversed(_open_batches(brood, sizes, depth, limits, batch_size))
+        ]
+    in_order = (brood for some in broods.values() for brood in some)
+    features, thresholds, n_children, branches, totals, counts = map(np.concatenate, zip(*in_order, strict=True))
+    depths = np.arange(len(broods)).repeat([sum(len(brood.totals) for brood in some) for some in broods.values()])
+    values = (counts[:, :n_classes] / totals[:, None])[:, None]
     return MultiwayNodes(
         features, thresholds, _first_children(n_children), n_children, branches, totals, values, depths
     )
 
 
 def _descend(
-    criterion: Criterion,
+    criterion: Any,
     level: Level,
     children: Children,
     columns: np.ndarray,
-    sizes: np.ndarray,
+    all_sizes: np.ndarray,
     weighted: bool,
     n_shares: int,
-) -> tuple[Table, Move]:
-    """The next level's table and instances. A child that is a leaf has size 0."""
+    batch: np.ndarray,
+) -> Instances:
+    """The instances of the children in the batch."""
+    sizes = np.zeros_like(all_sizes)
+    sizes[batch] = all_sizes[batch]
     ends, n_columns, n_nodes = np.append(0, sizes.cumsum()), len(level.table.is_category), len(columns)
     mend = "Raise min_samples_leaf, limit max_depth, or fill the missing values."
     if (n := int(ends[-1])) > MOST_INSTANCES:
@@ -171,7 +212,7 @@ def _descend(
     )
     hands = scratch((int(np.diff(children.firsts).max()) + 4, 4), np.int32)
     deal_lines(len(nodes) * n_shares, 2 * n * n_columns, level, children, move, nodes, n_shares, hands, lines)
-    return level.table._replace(lines=lines), move
+    return level.table._replace(lines=lines), move.rows, criterion._replace(labels=move.labels, weights=move.weights)
 
 
 def _first_children(n_children: np.ndarray) -> np.ndarray:
