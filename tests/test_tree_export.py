@@ -231,3 +231,23 @@ def test_bad_arguments(export):
         export(DecisionTreeClassifier())
     with pytest.raises(TypeError, match="decision_tree"):
         export(sklearn.tree.DecisionTreeClassifier().fit([[0], [1]], [0, 1]))
+
+
+@each_export
+def test_a_leaf_made_by_hand_is_shown(export):
+    X, y = [[5], [8], [20], [35], [36]], [0, 0, 1, 2, 2]
+    model = DecisionTreeClassifier().fit(X, y)
+    inner = np.flatnonzero(model.tree_.children_left >= 0)[1]
+    model.tree_.children_left[inner] = model.tree_.children_right[inner] = -1
+    assert export(model) == export(DecisionTreeClassifier(max_depth=1).fit(X, y))
+
+
+@each_export
+def test_a_fixed_offset_is_shown(export):
+    X = pd.DataFrame({"x": pd.to_datetime(["2024-01-01T00:00+05:30", "2024-01-02T00:00+05:30"])})
+    assert "2024-01-01 12:00:00+05:30" in export(DecisionTreeClassifier().fit(X, [0, 1]))
+
+
+@each_export
+def test_the_text_none_is_quoted(export):
+    assert "= 'None'" in export(ID3Classifier().fit([["None"], ["some"]], [0, 1]))

@@ -20,7 +20,7 @@ def _walk(tree: Any, max_depth: float = math.inf, root: int = 0) -> Iterator[tup
 
 
 def _is_leaf(tree: Any, node: int) -> bool:
-    return tree.feature[node] < 0
+    return not tree.branches(node)  # pruning by hand unlinks the children, and leaves `feature`
 
 
 def _listed(texts: list[str]) -> str:

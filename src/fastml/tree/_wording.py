@@ -16,7 +16,9 @@ from fastml._inputs.encodings import Encoding
 from fastml.tree._structure import Branch
 
 _WORDS = re.compile(r"[\w.+/&$%#@:?-]+( [\w.+/&$%#@:?-]+)*")
-_RESERVED = re.compile(r"(?i)(^| )(if|and|or|then|is|in|missing)( |$)|^(true|false|nan|-?inf|[-+]?[\d.]+(e[-+]?\d+)?)$")
+_RESERVED = re.compile(
+    r"(?i)(^| )(if|and|or|then|is|in|missing)( |$)|^((?-i:None)|true|false|nan|-?inf|[-+]?[\d.]+(e[-+]?\d+)?)$"
+)
 _EXACT = Context(prec=1100)  # more digits than any float64 has
 
 
