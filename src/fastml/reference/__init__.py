@@ -3,15 +3,25 @@
 These functions share no code with the kernels. Read them to see what fastml computes, or run them to check a result.
 """
 
+from fastml.reference.adaboost import adaboost_predict, adaboost_r2, adaboost_samme
+from fastml.reference.boosting import binned_boosting, boosting_scores, gradient_boosting
 from fastml.reference.cart import cart, cart_apply, cart_predict, cart_pruning_path
 from fastml.reference.feature_selection import mutual_info_classif, mutual_info_regression, r_regression
+from fastml.reference.forest import bagged_trees, forest_average
 from fastml.reference.information import conditional_entropy, entropy, gain_ratio, gini, information_gain
 from fastml.reference.kmeans import kmeans, kmeans_plusplus, minibatch_step
+from fastml.reference.lpboost import lpboost, lpboost_vote
 from fastml.reference.multiway import c45, id3, multiway_proba
 from fastml.reference.neighbors import kneighbors, knn_probabilities, knn_regression, radius_neighbors
 from fastml.reference.pairwise import cosine_similarity, pairwise_distances, pairwise_distances_argmin_min, pdist
 
 __all__ = [
+    "adaboost_predict",
+    "adaboost_r2",
+    "adaboost_samme",
+    "bagged_trees",
+    "binned_boosting",
+    "boosting_scores",
     "c45",
     "cart",
     "cart_apply",
@@ -20,8 +30,10 @@ __all__ = [
     "conditional_entropy",
     "cosine_similarity",
     "entropy",
+    "forest_average",
     "gain_ratio",
     "gini",
+    "gradient_boosting",
     "id3",
     "information_gain",
     "kmeans",
@@ -29,6 +41,8 @@ __all__ = [
     "kneighbors",
     "knn_probabilities",
     "knn_regression",
+    "lpboost",
+    "lpboost_vote",
     "minibatch_step",
     "multiway_proba",
     "mutual_info_classif",
