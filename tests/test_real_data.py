@@ -5,8 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from ensembles import kind_of
 from numpy.testing import assert_array_equal
 from processes import run_python
+from sklearn import ensemble as peer_ensemble
 from sklearn import tree as peer
 from strategies import (
     EPS,
@@ -20,7 +22,7 @@ from strategies import (
 )
 from tables import assert_same_binary_tree, assert_same_multiway_tree, assert_same_shape, sum_bound
 
-from fastml import reference
+from fastml import ensemble, reference
 from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.information import information_gain
 from fastml.metrics import pairwise_distances
@@ -140,3 +142,36 @@ def test_id3_c45_and_information_gain_on_a_raw_table(data_folder, name):
 def test_the_example_on_raw_tables(data_folder):
     output = run_python(None, Path(__file__).parent.parent / "examples" / "raw_tables.py", data_folder)
     assert "IF odor" in output
+
+
+@pytest.mark.parametrize("name", ["adult", "magic", "shuttle", "california_housing", "casp"])
+@pytest.mark.parametrize(
+    ("family", "params"),
+    [
+        ("RandomForest", {"n_estimators": 20, "max_features": "sqrt"}),
+        ("ExtraTrees", {"n_estimators": 20, "max_features": "sqrt"}),
+        ("Bagging", {"n_estimators": 10}),
+        ("AdaBoost", {"n_estimators": 15, "learning_rate": 0.5}),
+        ("GradientBoosting", {"n_estimators": 10, "learning_rate": 0.3}),
+        ("HistGradientBoosting", {"max_iter": 20, "l2_regularization": 1.0}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_ensembles_are_level_with_scikit_learns(data_folder, name, family, params):
+    frame, y, X, _ = read_table(data_folder, name)
+    y, by_class = y.to_numpy(), y.dtype.kind != "f"
+    train, test = np.split(np.random.default_rng(0).permutation(len(y))[:10_000], [6000])
+    losses = []
+    for module, table in [(ensemble, frame.iloc), (peer_ensemble, np.nan_to_num(X, nan=-1))]:
+        model = kind_of(module, family, by_class)(random_state=0, **params).fit(table[train], y[train])
+        found = model.predict(table[test])
+        losses.append(1.0 * (found != y[test]) if by_class else np.square(found - y[test]))
+    # Four standard errors of the paired difference, for the rows; and a twentieth of the loss, for the seed.
+    excess = losses[0] - losses[1]
+    assert excess.mean() <= 4 * excess.std() / np.sqrt(len(test)) + 0.05 * losses[1].mean()
+
+
+def test_the_example_on_ensembles(data_folder):
+    output = run_python(None, Path(__file__).parent.parent / "examples" / "ensembles.py", data_folder)
+    assert "stacking" in output
+    assert "SHAP" in output

@@ -6,6 +6,7 @@ import inspect
 import numpy as np
 import pytest
 import sklearn
+from ensembles import SHARED_NAMES, small_ensembles
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV, cross_val_predict
@@ -17,13 +18,27 @@ from strategies import EPS, assert_within, make_rows
 from fastml import reference
 from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from fastml.tree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
+from fastml.tree import (
+    C45Classifier,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+    ID3Classifier,
+)
 
 TREES = [DecisionTreeClassifier(), DecisionTreeRegressor(), ID3Classifier(), C45Classifier()]
+# Boosting needs larger steps for a few members to reach the scores that the checks ask for.
+ENSEMBLES = [*small_ensembles("^(?!.*Gradient)", 5), *small_ensembles("Gradient", 8, learning_rate=0.5)]
+ROW_SAMPLERS = ("KMeans", "MiniBatchKMeans", "Bagging", "RandomForest", "AdaBoostRegressor")
 CLASSES = [
     *[("neighbors", name) for name in ("NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor")],
     *[("cluster", name) for name in ("KMeans", "MiniBatchKMeans")],
-    *[("tree", name) for name in ("DecisionTreeClassifier", "DecisionTreeRegressor")],
+    *[
+        ("tree", name)
+        for name in ("DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeClassifier", "ExtraTreeRegressor")
+    ],
+    *[("ensemble", name) for name in SHARED_NAMES],
 ]
 FUNCTIONS = [
     ("cluster", "kmeans_plusplus"),
@@ -44,7 +59,7 @@ def parameters(function):
 
 
 def expected_failures(estimator):
-    if not isinstance(estimator, KMeans | MiniBatchKMeans):
+    if not type(estimator).__name__.startswith(ROW_SAMPLERS):
         return {}
     reason = "rows are drawn at random, and copies change the draw"
     return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
@@ -53,7 +68,17 @@ def expected_failures(estimator):
 # Some checks fit eight clusters to fewer distinct rows.
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @parametrize_with_checks(
-    [NearestNeighbors(), KNeighborsClassifier(), KNeighborsRegressor(), KMeans(), MiniBatchKMeans(), *TREES],
+    [
+        NearestNeighbors(),
+        KNeighborsClassifier(),
+        KNeighborsRegressor(),
+        KMeans(),
+        MiniBatchKMeans(),
+        *TREES,
+        ExtraTreeClassifier(),
+        ExtraTreeRegressor(),
+        *ENSEMBLES,
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):
@@ -63,7 +88,12 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize(("module", "name"), CLASSES + FUNCTIONS)
 def test_signatures(module, name):
     ours, theirs = both(module, name)
-    added = [("n_jobs", inspect.Parameter.KEYWORD_ONLY, None)] * name.startswith("DecisionTree")
+    if module == "ensemble":  # all have these two, wherever they stand
+        either = {"n_jobs", "verbose"} - set(inspect.signature(theirs).parameters)
+        assert [each for each in parameters(ours) if each[0] not in either] == parameters(theirs)
+        assert either <= set(inspect.signature(ours).parameters)
+        return
+    added = [("n_jobs", inspect.Parameter.KEYWORD_ONLY, None)] * ("Tree" in name)
     assert parameters(ours) == parameters(theirs) + added
 
 
