@@ -22,6 +22,22 @@ FIRST_USES = {
     "DecisionTreeRegressor": ("tree", "DecisionTreeRegressor", 32, "subject().fit(X, X[:, 0]).predict(X)"),
     "ID3Classifier": ("tree", "ID3Classifier", 32, "subject().fit(X.round(), y).predict(X.round())"),
     "C45Classifier": ("tree", "C45Classifier", 32, "subject().fit(X, y).predict(X)"),
+    "AdaBoostClassifier": ("ensemble", "AdaBoostClassifier", 32, "subject().fit(X, y).predict(X)"),
+    "RandomForestClassifier": ("ensemble", "RandomForestClassifier", 32, "subject(10).fit(X, y).predict(X)"),
+    "ExtraTreesRegressor": ("ensemble", "ExtraTreesRegressor", 32, "subject(10).fit(X, X[:, 0]).predict(X)"),
+    "GradientBoostingRegressor": (
+        "ensemble",
+        "GradientBoostingRegressor",
+        32,
+        "subject(n_estimators=10).fit(X, X[:, 0]).predict(X)",
+    ),
+    "HistGradientBoostingClassifier": (
+        "ensemble",
+        "HistGradientBoostingClassifier",
+        32,
+        "subject(max_iter=10).fit(X, y).predict(X)",
+    ),
+    "LPBoostClassifier": ("ensemble", "LPBoostClassifier", 32, "subject(tol=0.1).fit(X, y > 0).predict(X)"),
     "information_gain": ("information", "information_gain", 32, "subject(X.astype(int), y)"),
 }
 
