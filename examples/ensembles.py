@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pandas as pd
 import shap
-from fastml.ensemble import AdaBoostClassifier, HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.model_selection import train_test_split
+
+from fastml.ensemble import AdaBoostClassifier, HistGradientBoostingClassifier, RandomForestClassifier
 
 folder = sys.argv[1] if len(sys.argv) > 1 else os.environ.get("FASTML_DATA")
 if not folder:

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from ensembles import MIXED, NUMBERS, as_reference, assert_close, assert_same_votes, fit, table_for, untied_table
-from fastml.ensemble import AdaBoostClassifier, AdaBoostRegressor
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -16,6 +15,7 @@ from strategies import T, assert_within, seeds
 from tables import NUMERIC, Table, assert_same_shape, make_weights, tables
 
 from fastml import reference
+from fastml.ensemble import AdaBoostClassifier, AdaBoostRegressor
 from fastml.neighbors import KNeighborsClassifier
 from fastml.tree import DecisionTreeClassifier
 

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from ensembles import MIXED, assert_close, counts_of, fit, kind_of, outputs, table_for
-from fastml.ensemble import BaggingClassifier, BaggingRegressor, RandomSubspaceClassifier
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -20,6 +19,7 @@ from strategies import assert_within, seeds
 from tables import tables
 
 from fastml import ensemble, reference
+from fastml.ensemble import BaggingClassifier, BaggingRegressor, RandomSubspaceClassifier
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 DRAWS = {"max_samples": st.sampled_from([0.5, 1.0]), "bootstrap": st.booleans(), "bootstrap_features": st.booleans()}

@@ -18,7 +18,6 @@ from ensembles import (
     table_for,
     untied_table,
 )
-from fastml.ensemble import HistGradientBoostingRegressor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -27,6 +26,7 @@ from strategies import seeds, sizes
 from tables import Table
 
 from fastml import ensemble, reference
+from fastml.ensemble import HistGradientBoostingRegressor
 
 each_loss = pytest.mark.parametrize(("loss", "n_classes"), BINNED_LOSSES)
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from ensembles import MIXED, NUMBERS, assert_close, counts_of, fit, kind_of, outputs, table_for, untied_table
-from fastml.ensemble import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -14,6 +13,7 @@ from strategies import assert_within, seeds
 from tables import assert_same_binary_tree, tables
 
 from fastml import ensemble, reference
+from fastml.ensemble import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
 from fastml.tree import ExtraTreeClassifier
 
 each_family = pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees"])

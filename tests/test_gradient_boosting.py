@@ -15,7 +15,6 @@ from ensembles import (
     table_for,
     untied_table,
 )
-from fastml.ensemble import GradientBoostingRegressor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -26,6 +25,7 @@ from strategies import T, assert_within, seeds, sizes
 from tables import WEIGHTS, Table, assert_same_shape
 
 from fastml import ensemble, reference
+from fastml.ensemble import GradientBoostingRegressor
 
 each_loss = pytest.mark.parametrize(("loss", "n_classes"), EXACT_LOSSES)
 GROWTH = {"max_depth": st.integers(1, 4), "min_samples_leaf": st.integers(1, 8), "max_leaf_nodes": st.integers(2, 6)}

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from ensembles import MIXED, NUMBERS, as_reference, assert_close, fit, table_for
-from fastml.ensemble import LPBoostClassifier
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -12,6 +11,7 @@ from strategies import assert_within, seeds, sizes
 from tables import WEIGHTS
 
 from fastml import reference
+from fastml.ensemble import LPBoostClassifier
 
 SOLVER = 1e-6  # HiGHS meets each constraint to 1e-7
 

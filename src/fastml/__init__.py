@@ -6,7 +6,17 @@ from types import ModuleType
 from fastml._runtime.threads import thread_limit
 
 __version__ = "0.1.0"
-__all__ = ["cluster", "feature_selection", "information", "metrics", "neighbors", "reference", "thread_limit", "tree"]
+__all__ = [
+    "cluster",
+    "ensemble",
+    "feature_selection",
+    "information",
+    "metrics",
+    "neighbors",
+    "reference",
+    "thread_limit",
+    "tree",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

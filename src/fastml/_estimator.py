@@ -1,15 +1,17 @@
 """What all estimators share: the record of their input's columns, and the stored form."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils.validation import validate_data
 
 from fastml._inputs.arrays import as_matrix, check_width
 from fastml._inputs.frames import column_labels
+from fastml._inputs.targets import as_scored_labels
 from fastml._kernels.pairwise.matrices import Rows
 
 FORMAT = 1  # of stored models. A change to any estimator's stored state raises it, and adds a migration here.
@@ -31,8 +33,23 @@ def feature_names(X: Any) -> np.ndarray | None:
     return np.array(labels, object) if any(named) else None
 
 
+def warn_of_column() -> None:
+    message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+    warnings.warn(message, DataConversionWarning, stacklevel=3)
+
+
+class Classifier(ClassifierMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted share of the rows that are predicted right."""
+        return super().score(X, as_scored_labels(y), sample_weight)
+
+
 class Estimator(BaseEstimator):
     """A `fit` computes first and then sets all its attributes at once, with `_set_fitted`."""
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """For `__init__` to call with its `locals()`."""
+        vars(self).update((name, value) for name, value in arguments.items() if value is not self)
 
     def _set_fitted(self, X: Rows, names: np.ndarray | None, **attributes: Any) -> None:
         for optional in ("feature_names_in_", "labels_"):

@@ -24,6 +24,13 @@ def check_size(name: str, value: Any) -> float:
     return float(value)
 
 
+def check_rate(name: str, value: Any, may_be_zero: bool = False) -> float:
+    """A finite number above 0."""
+    if (rate := check_size(name, value)) == np.inf or not (rate or may_be_zero):
+        raise ValueError(f"{name} must be finite{'' if may_be_zero else ' and above 0'}, got {value!r}.")
+    return rate
+
+
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")

@@ -54,12 +54,26 @@ class Schema:
         return np.array([categories is not None for categories in self.categories])
 
     @cached_property
+    def most_categories(self) -> int:
+        return max((len(each) for each in self.categories if each is not None), default=0)
+
+    @cached_property
     def float32_columns(self) -> np.ndarray:
         return np.flatnonzero([encoding.kind == "float32" for encoding in self.encodings])
 
     @cached_property
-    def _is_plain(self) -> bool:
+    def is_plain(self) -> bool:
         return all(encoding.is_plain for encoding in self.encodings)
+
+    def reads_as(self, other: "Schema") -> bool:
+        """Whether both give every table the same numbers."""
+        return len(self.encodings) == len(other.encodings) and (
+            self is other
+            or all(
+                one.origin == two.origin and np.array_equal(one.categories, two.categories)  # type: ignore[arg-type]
+                for one, two in zip(self.encodings, other.encodings, strict=True)
+            )
+        )
 
     def describe(self, column: int, number: float) -> Any:
         """The user's value for a number of the matrix; None for NaN.
@@ -70,13 +84,13 @@ class Schema:
 
     def read(self, X: Any, owner: str) -> np.ndarray:
         """X as a matrix. `owner` is the estimator's name, for errors."""
-        if self._is_plain and _is_clean(X) and X.shape[1] == len(self.encodings):
+        if self.is_plain and _is_clean(X) and X.shape[1] == len(self.encodings):
             _has_missing(X, X)
             return X
-        source = _as_source(X, self._is_plain)
+        source = _as_source(X, self.is_plain)
         check_width(source.shape[1], len(self.encodings), owner)
         table: np.ndarray | None
-        if self._is_plain and (numbers := _numbers(source)) is not None:
+        if self.is_plain and (numbers := _numbers(source)) is not None:
             table = _as_floats(numbers, np.can_cast(numbers.dtype, FLOAT32))
         elif source.shape[0] > FEW_ROWS or (table := self._read_few(source)) is None:
             table = _by_column(source, partial(self._encode, not is_frame(source)))

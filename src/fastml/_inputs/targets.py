@@ -135,7 +135,7 @@ def as_labels(y: Any, n_rows: int | None, any_values: bool = False) -> tuple[lis
     return list(classes), np.array(numbers) if len(numbers) > 1 else numbers[0][None], labels.ndim
 
 
-def _require_one_output(n_outputs: int) -> None:
+def require_one_output(n_outputs: int) -> None:
     if n_outputs > 1:
         raise ValueError(f"y should be a 1d array, but has {n_outputs} columns.")
 
@@ -143,14 +143,21 @@ def _require_one_output(n_outputs: int) -> None:
 def as_one_output(y: Any, n_rows: int | None, any_values: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes and each row's class number, where y must be one column."""
     classes, numbers, _ = as_labels(y, n_rows, any_values)
-    _require_one_output(len(classes))
+    require_one_output(len(classes))
     return classes[0], numbers[0]
 
 
 def as_one_target(y: Any, n_rows: int) -> np.ndarray:
     targets = as_targets(y, n_rows)
-    _require_one_output(targets.size // n_rows)
+    require_one_output(targets.size // n_rows)
     return targets.ravel()
+
+
+def check_counts(targets: np.ndarray) -> None:
+    if targets.min() < 0:
+        raise ValueError("Some value(s) of y are negative, which is not allowed for Poisson regression.")
+    if not targets.any():
+        raise ValueError("Sum of y is not positive, which is necessary for Poisson regression.")
 
 
 def stack_labels(columns: list[np.ndarray]) -> np.ndarray:

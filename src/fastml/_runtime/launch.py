@@ -14,8 +14,9 @@ One `prange` driver serves every worker, through a function pointer, so each wor
 import multiprocessing
 import os
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, update_wrapper
 from typing import Any
 
@@ -28,7 +29,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 from numba.np.ufunc import parallel as threading_layers
 
 from fastml._runtime.compile import Compiled, kernel
-from fastml._runtime.threads import allowed_threads, forked, thread_count
+from fastml._runtime.threads import allowed_threads, forked, thread_count, thread_limit
 
 THREAD_NANOSECONDS = 12_000  # the least work that pays for a thread
 RUN_NANOSECONDS = 100_000  # a thread claims small blocks in runs, which keeps the processor's prefetch going
@@ -232,6 +233,26 @@ def parallel(function: Compiled) -> Callable[..., None]:
             done = stop
 
     return update_wrapper(launch, worker, updated=())
+
+
+def each_on_a_thread(job: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """`map(job, items)`, several at a time and each on one thread: for long jobs that mix kernels and NumPy."""
+
+    def alone(item: Any) -> Any:
+        with thread_limit(1):
+            return job(item)
+
+    n_threads, waiting = thread_count(), deque[Future[Any]]()
+    pool = ThreadPoolExecutor(n_threads, thread_name_prefix="fastml")
+    try:
+        for item in items:
+            waiting.append(pool.submit(alone, item))
+            if len(waiting) > 2 * n_threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def count_blocks(n: int, size: int) -> int:

@@ -81,6 +81,21 @@ def next_block(stages: np.ndarray) -> int:
 
 
 @inlined
+def nearest_block(stages: np.ndarray, taken: np.ndarray, thread: int, n_threads: int) -> int:
+    """Like `next_block`, but a thread tends to get the same blocks in each stage, and so finds them in its cache.
+
+    `taken` has a row of a cache line for each block. It is zero at first, and whenever a stage ends.
+    """
+    if next_block(stages) < 0:
+        return -1
+    n_blocks = stages[_SIZE]
+    block = thread * n_blocks // n_threads % n_blocks
+    while _read(taken[block], 0, 0) or _swap(taken[block], 0, 1):
+        block = (block + 1) % n_blocks
+    return block
+
+
+@inlined
 def ends_stage(stages: np.ndarray) -> bool:
     """Report a block as done. True for the last of its stage, whose thread must then call `open_stage`."""
     return _add(stages, _UNFINISHED, -1) == 1

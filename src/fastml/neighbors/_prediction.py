@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
+from fastml._estimator import Classifier
 from fastml._inputs.arrays import FLOAT64, as_numbers, kernel_ready
 from fastml._inputs.parameters import check_choice
 from fastml._inputs.targets import as_labels, as_targets, stack_labels
@@ -62,7 +63,7 @@ class _NeighborPredictor(NeighborSearch):
         return ids, weights
 
 
-class KNeighborsClassifier(ClassifierMixin, _NeighborPredictor):
+class KNeighborsClassifier(Classifier, _NeighborPredictor):
     """The class with the most votes among the k nearest points; the first in `classes_` in a tie.
 
     Parameters

@@ -1,46 +1,60 @@
-"""What all four trees share: the raw table, the fitted `tree_` and the stored form."""
+"""What all trees share, and what ensembles of them do too: the raw table, the fitted `tree_` and the stored form."""
 
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
 
-from fastml._estimator import Estimator, feature_names
+from fastml._estimator import Estimator
+from fastml._inputs.examples import read_rows
 from fastml._inputs.parameters import check_count
 from fastml._inputs.tables import Schema
-from fastml._kernels.trees.table import Table, rank_table, subtable
-
-NO_LIMIT = 2**31 - 1
+from fastml._kernels.trees.cart import NO_LIMIT
 
 
-def ranked(X: np.ndarray, is_category: np.ndarray, weights: np.ndarray | None, more: np.ndarray | None = None) -> Table:
-    """The table, with the rows that have weight at the start of its lines."""
-    table = rank_table(X, is_category, more)
-    return table if weights is None or weights.all() else subtable(table, dropped=weights == 0)
+def limit_of(name: str, value: Any, least: int = 1) -> int:
+    """A count, or None for no limit."""
+    return NO_LIMIT if value is None else min(check_count(name, value, least), NO_LIMIT)
 
 
-class TreeModel(Estimator):
-    max_depth: int | None
+class TableModel(Estimator):
+    """`_stored` names the attributes that are stored through their class's `to_state` and `from_state`."""
+
     n_jobs: int | None
-    tree_: Any
     _schema: Schema
-    _structure: ClassVar[Any]
+    _stored: ClassVar[dict[str, Any]] = {"_schema": Schema}
 
-    def _depth_limit(self) -> int:
-        return NO_LIMIT if self.max_depth is None else min(check_count("max_depth", self.max_depth), NO_LIMIT)
+    def _read(self, X: Any) -> Any:
+        return read_rows(self._schema, X, type(self).__name__)
 
-    def _set_tree(self, source: Any, X: np.ndarray, schema: Schema, tree: Any, **attributes: Any) -> None:
-        self._set_fitted(X, feature_names(source), tree_=tree, _schema=schema, **attributes)
-
-    def _new_table(self, X: Any) -> np.ndarray:
+    def _new_table(self, X: Any) -> Any:
         self._check_names(X)
-        return self._schema.read(X, type(self).__name__)
+        return self._read(X)
 
     @property
     def categories_(self) -> list[np.ndarray | None]:
         """For each column, None if it holds numbers, or else its categories in the order of their codes."""
         self._require_fitted()
         return self._schema.categories
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {name: state[name].to_state() for name in self._stored if state.get(name) is not None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        kinds = {name: kind for name, kind in self._stored.items() if state.get(name) is not None}
+        super().__setstate__(state)
+        vars(self).update({name: kind.from_state(state[name]) for name, kind in kinds.items()})
+
+
+class TreeModel(TableModel):
+    max_depth: int | None
+    tree_: Any
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -55,20 +69,6 @@ class TreeModel(Estimator):
     def get_n_leaves(self) -> int:
         self._require_fitted()
         return self.tree_.n_leaves
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return state | {name: state[name].to_state() for name in ("tree_", "_schema") if name in state}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "tree_" in state:
-            self.tree_, self._schema = self._structure.from_state(state["tree_"]), Schema.from_state(state["_schema"])
 
 
 class LogProbabilities:

@@ -1,8 +1,8 @@
-"""What the two CART estimators share: their stopping rules, their fit, and the paths of rows."""
+"""What the CART estimators share: their stopping rules, their fit, and the paths of rows."""
 
 import math
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -10,19 +10,21 @@ from sklearn import get_config
 from sklearn.base import MultiOutputMixin, clone
 from sklearn.utils import Bunch, metadata_routing
 
+from fastml._estimator import feature_names
 from fastml._inputs.arrays import as_numbers
+from fastml._inputs.examples import Examples, read_examples
 from fastml._inputs.parameters import as_seed, check_choice, check_count, check_share, check_size
 from fastml._inputs.tables import Schema
-from fastml._kernels.trees.binary import pruned, pruning_path
-from fastml._kernels.trees.cart import Objective, as_tree, grow
-from fastml._kernels.trees.options import Options
-from fastml._kernels.trees.routing import LEAVES, route
-from fastml._kernels.trees.splitting import Rules
+from fastml._inputs.targets import with_class_weights
+from fastml._kernels.trees.binary import BinaryTree, pruning_path
+from fastml._kernels.trees.cart import NO_DIRECTIONS, NO_LIMIT, Recipe, fit_tree
+from fastml._kernels.trees.forest import as_forest
+from fastml._kernels.trees.options import IN_ORDER
+from fastml._kernels.trees.routing import LEAVES
 from fastml._runtime.threads import thread_limit
-from fastml.tree._base import NO_LIMIT, TreeModel, ranked
+from fastml.tree._base import TreeModel, limit_of
+from fastml.tree._shap import shap_model
 from fastml.tree._structure import Tree
-
-_NO_DIRECTIONS = np.empty(0, np.int64)
 
 
 def _count_of(name: str, value: Any, least: int, total: int, closed: str) -> int:
@@ -32,12 +34,42 @@ def _count_of(name: str, value: Any, least: int, total: int, closed: str) -> int
     return max(least, math.ceil(check_share(name, value, closed=closed) * total))
 
 
+def as_directions(constraints: Any, is_category: np.ndarray, classes: list[np.ndarray], n_outputs: int) -> np.ndarray:
+    """`monotonic_cst`, checked."""
+    if constraints is None:
+        return NO_DIRECTIONS
+    directions = as_numbers(constraints, "monotonic_cst")
+    if n_outputs > 1 or (classes and len(classes[0]) > 2):
+        what = "multiple outputs" if n_outputs > 1 else "multiclass classification"
+        raise ValueError(f"Monotonicity constraints (monotonic_cst) are not supported with {what}.")
+    if directions.shape != is_category.shape:
+        raise ValueError(f"monotonic_cst has shape {directions.shape}, but X has {len(is_category)} features.")
+    if not np.isin(directions, (-1, 0, 1)).all():
+        raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(directions)}.")
+    if len(unordered := np.flatnonzero(is_category & (directions != 0))):
+        raise ValueError(f"monotonic_cst must be 0 for column {unordered[0]}, whose categories have no order.")
+    return directions.astype(np.int64)
+
+
+def class_attributes(classes: list[np.ndarray]) -> dict[str, Any]:
+    """`classes_` and `n_classes_`, for one output or several; nothing for regression."""
+    if len(classes) > 1:
+        return {"classes_": classes, "n_classes_": np.array([len(each) for each in classes])}
+    return {"classes_": classes[0], "n_classes_": len(classes[0])} if classes else {}
+
+
+def in_configured_format(paths: Any) -> Any:
+    return csr_matrix(paths) if get_config()["sparse_interface"] == "spmatrix" else paths
+
+
 class BinaryTreeModel(MultiOutputMixin, TreeModel):
     __metadata_request__fit = __metadata_request__predict = __metadata_request__predict_proba = {  # noqa: RUF012
         "check_input": metadata_routing.UNUSED
     }
-    _structure = Tree
+    _stored: ClassVar[dict[str, Any]] = {**TreeModel._stored, "tree_": Tree}
+    _classifies: ClassVar[bool]
     tree_: Tree
+    criterion: str
     splitter: str
     min_samples_split: float
     min_samples_leaf: float
@@ -59,82 +91,61 @@ class BinaryTreeModel(MultiOutputMixin, TreeModel):
             return check_count("max_features", self.max_features)
         return max(1, int(check_share("max_features", self.max_features) * n_features))
 
-    def _directions(self, schema: Schema, n_classes: list[int]) -> np.ndarray:
-        if self.monotonic_cst is None:
-            return _NO_DIRECTIONS
-        directions = as_numbers(self.monotonic_cst, "monotonic_cst")
-        if len(n_classes) > 1 or n_classes[0] > 2:
-            what = "multiple outputs" if len(n_classes) > 1 else "multiclass classification"
-            raise ValueError(f"Monotonicity constraints (monotonic_cst) are not supported with {what}.")
-        if directions.shape != schema.is_category.shape:
-            raise ValueError(
-                f"monotonic_cst has shape {directions.shape}, but X has {len(schema.is_category)} features."
-            )
-        if not np.isin(directions, (-1, 0, 1)).all():
-            raise ValueError(
-                f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(directions)}."
-            )
-        if len(unordered := np.flatnonzero(schema.is_category & (directions != 0))):
-            raise ValueError(f"monotonic_cst must be 0 for column {unordered[0]}, whose categories have no order.")
-        return directions.astype(np.int64)
+    def _criterion(self, examples: Examples) -> str:
+        raise NotImplementedError
 
-    def _rules(self, n_rows: int, weight: float, n_features: int, unit: float, directions: np.ndarray) -> Rules:
+    def _recipe(self, examples: Examples, n_columns: int | None = None) -> Recipe:
+        """For these examples, or so many of their columns."""
+        schema, n_rows, n_columns = examples.schema, examples.n_weighted, n_columns or examples.X.shape[1]
         leaf_rows = _count_of("min_samples_leaf", self.min_samples_leaf, 1, n_rows, "neither")
-        split_rows = max(_count_of("min_samples_split", self.min_samples_split, 2, n_rows, "right"), 2 * leaf_rows)
-        leaf_weight = check_share("min_weight_fraction_leaf", self.min_weight_fraction_leaf, 0.5, "both") * weight
-        decrease = check_size("min_impurity_decrease", self.min_impurity_decrease)
-        gain = decrease and (decrease * weight / unit if unit else math.inf)
-        n_drawn = min(self._count_features(n_features), n_features)
-        random_cuts = check_choice("splitter", self.splitter, ("best", "random")) == "random"
-        options = Options(n_drawn, random_cuts, as_seed(self.random_state), directions)
-        unusual = n_drawn < n_features or random_cuts or len(directions)
-        return Rules(self._depth_limit(), split_rows, leaf_rows, leaf_weight, gain, options if unusual else None)
+        return Recipe(
+            self._criterion(examples),
+            max(map(len, examples.classes), default=0),
+            schema.most_categories,
+            limit_of("max_depth", self.max_depth),
+            max(_count_of("min_samples_split", self.min_samples_split, 2, n_rows, "right"), 2 * leaf_rows),
+            leaf_rows,
+            check_share("min_weight_fraction_leaf", self.min_weight_fraction_leaf, 0.5, "both"),
+            check_size("min_impurity_decrease", self.min_impurity_decrease),
+            IN_ORDER if self.max_features is None else min(self._count_features(n_columns), n_columns),
+            check_choice("splitter", self.splitter, ("best", "random")) == "random",
+            as_directions(self.monotonic_cst, schema.is_category, examples.classes, len(examples.targets)),
+            None if self.max_leaf_nodes is None else limit_of("max_leaf_nodes", self.max_leaf_nodes, 2),
+            check_size("ccp_alpha", self.ccp_alpha),
+        )
 
-    def _grow(
-        self,
-        source: Any,
-        X: np.ndarray,
-        schema: Schema,
-        objective: Objective,
-        weights: np.ndarray | None,
-        n_classes: list[int],
-        **attributes: Any,
-    ) -> None:
-        """Fit on X, which was made from `source`, and set the fitted attributes."""
-        n_rows, weight = (
-            (len(X), float(len(X))) if weights is None else (int(np.count_nonzero(weights)), float(weights.sum()))
+    def _adopt(self, nodes: BinaryTree, schema: Schema, classes: list[np.ndarray]) -> Self:
+        """Become this fitted tree."""
+        n_features, n_outputs = len(schema.encodings), nodes.values.shape[1]
+        vars(self).update(
+            tree_=Tree(nodes, n_features, [len(each) for each in classes] or [1] * n_outputs),
+            _schema=schema,
+            n_features_in_=n_features,
+            n_outputs_=n_outputs,
+            max_features_=self._count_features(n_features),
+            **class_attributes(classes),
         )
-        rules = self._rules(n_rows, weight, X.shape[1], objective.impurity_unit, self._directions(schema, n_classes))
-        max_leaves = (
-            None
-            if self.max_leaf_nodes is None
-            else min(check_count("max_leaf_nodes", self.max_leaf_nodes, 2), NO_LIMIT)
-        )
-        alpha = check_size("ccp_alpha", self.ccp_alpha)
-        most_categories = max((len(each) for each in schema.categories if each is not None), default=0)
-        nodes = as_tree(  # one expression, so that each stage's memory is freed for the next
-            grow(
-                ranked(X, schema.is_category, weights, objective.ranked),
-                n_rows,
-                objective,
-                rules,
-                max_leaves,
-                most_categories,
-            ),
-            objective,
-        )
-        tree = Tree(pruned(nodes, alpha) if alpha else nodes, X.shape[1], n_classes)
-        sizes = {"n_outputs_": len(n_classes), "max_features_": self._count_features(X.shape[1])}
-        self._set_tree(source, X, schema, tree, **sizes, **attributes)
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Grow the tree. A weight of k counts as k copies of the row. The input is always checked."""
+        with thread_limit(self.n_jobs):
+            examples, names = read_examples(X, y, sample_weight, self._classifies), feature_names(X)
+            table, schema, targets, weights, classes, _ = examples
+            weights = with_class_weights(getattr(self, "class_weight", None), classes, targets, weights)
+            recipe, seed = self._recipe(examples._replace(weights=weights)), as_seed(self.random_state)
+            nodes = fit_tree(table, schema.is_category, recipe, targets, weights, seed).nodes
+        self._set_fitted(table, names)
+        return self._adopt(nodes, schema, classes)
 
     def _route(self, X: Any, wanted: int) -> np.ndarray:
         if self.n_jobs is None:  # entering a limit is a tenth of the time of one row
             table = self._new_table(X)
-            return route(self.tree_.nodes, table, wanted)
+            return self.tree_.route(table, wanted)
         self._require_fitted()
         with thread_limit(self.n_jobs):
             table = self._new_table(X)
-            return route(self.tree_.nodes, table, wanted)
+            return self.tree_.route(table, wanted)
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The number of each row's leaf in `tree_`."""
@@ -143,8 +154,12 @@ class BinaryTreeModel(MultiOutputMixin, TreeModel):
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A CSR matrix of shape (n_samples, n_nodes), with ones at the nodes that each row passes."""
         leaves = self.apply(X)
-        paths = self.tree_.paths_to(leaves)
-        return csr_matrix(paths) if get_config()["sparse_interface"] == "spmatrix" else paths
+        return in_configured_format(self.tree_.paths_to(leaves))
+
+    def to_shap(self) -> dict[str, Any]:
+        """What `shap.TreeExplainer` takes. Its values add up to `predict_proba`, or to a regressor's `predict`."""
+        self._require_fitted()
+        return shap_model(self, as_forest(self.tree_.nodes))
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """The `ccp_alphas` at which pruning changes the tree for this data, and the leaves' total `impurities`."""

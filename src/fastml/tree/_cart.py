@@ -1,22 +1,21 @@
-"""The CART classifier and regressor."""
+"""The CART classifiers and regressors."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from fastml._estimator import Classifier
+from fastml._inputs.examples import Examples
 from fastml._inputs.parameters import check_choice
-from fastml._inputs.tables import learn_table
-from fastml._inputs.targets import as_labels, as_targets, as_weights, stack_labels, with_class_weights
-from fastml._kernels.trees.cart import classification, regression
+from fastml._inputs.targets import check_counts, stack_labels
 from fastml._kernels.trees.routing import VALUES, WINNERS
-from fastml._runtime.threads import thread_limit
 from fastml.tree._base import LogProbabilities
 from fastml.tree._binary import BinaryTreeModel
 
 
-class DecisionTreeClassifier(ClassifierMixin, LogProbabilities, BinaryTreeModel):
+class DecisionTreeClassifier(Classifier, LogProbabilities, BinaryTreeModel):
     """An exact CART classifier, for a table of numbers, categories, dates and missing values.
 
     Parameters
@@ -30,9 +29,9 @@ class DecisionTreeClassifier(ClassifierMixin, LogProbabilities, BinaryTreeModel)
     min_weight_fraction_leaf : float, default=0.0
         The least share of the total weight in a leaf.
     max_features : int, float, "sqrt" or "log2", default=None
-        How many columns each node draws; None means all.
+        How many columns each node draws. Of equal splits, the first drawn wins; None means all, in order.
     random_state : int or RandomState, default=None
-        For `max_features` and random splits alone: of equal splits, the lowest column and threshold wins.
+        For `max_features` and random splits alone.
     max_leaf_nodes : int, default=None
         If given, the splits of highest gain are made first.
     min_impurity_decrease : float, default=0.0
@@ -60,6 +59,8 @@ class DecisionTreeClassifier(ClassifierMixin, LogProbabilities, BinaryTreeModel)
     array(['fell'], dtype='<U4')
     """
 
+    _classifies = True
+
     def __init__(
         self,
         *,
@@ -78,41 +79,11 @@ class DecisionTreeClassifier(ClassifierMixin, LogProbabilities, BinaryTreeModel)
         monotonic_cst: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.criterion = criterion
-        self.splitter = splitter
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.random_state = random_state
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.class_weight = class_weight
-        self.ccp_alpha = ccp_alpha
-        self.monotonic_cst = monotonic_cst
-        self.n_jobs = n_jobs
+        self._keep(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree. A weight of k counts as k copies of the row. The input is always checked."""
-        name = (
-            "gini"
-            if check_choice("criterion", self.criterion, ("gini", "entropy", "log_loss")) == "gini"
-            else "entropy"
-        )
-        with thread_limit(self.n_jobs):
-            table, schema = learn_table(X)
-            classes, labels, _ = as_labels(y, len(table))
-            weights = with_class_weights(self.class_weight, classes, labels, as_weights(sample_weight, len(table)))
-            sizes, several = [len(each) for each in classes], len(classes) > 1
-            objective = classification(name, labels, max(sizes), weights)
-            del labels
-            fitted = {
-                "classes_": classes if several else classes[0],
-                "n_classes_": np.array(sizes) if several else sizes[0],
-            }
-            self._grow(X, table, schema, objective, weights, sizes, **fitted)
-        return self
+    def _criterion(self, examples: Examples) -> str:
+        name = check_choice("criterion", self.criterion, ("gini", "entropy", "log_loss"))
+        return "gini" if name == "gini" else "entropy"
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The heaviest class in each row's leaf; the first in `classes_` in a tie."""
@@ -144,6 +115,8 @@ class DecisionTreeRegressor(RegressorMixin, BinaryTreeModel):
     array([15.])
     """
 
+    _classifies = False
+
     def __init__(
         self,
         *,
@@ -161,37 +134,62 @@ class DecisionTreeRegressor(RegressorMixin, BinaryTreeModel):
         monotonic_cst: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.criterion = criterion
-        self.splitter = splitter
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.random_state = random_state
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.ccp_alpha = ccp_alpha
-        self.monotonic_cst = monotonic_cst
-        self.n_jobs = n_jobs
+        self._keep(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree. A weight of k counts as k copies of the row. The input is always checked."""
+    def _criterion(self, examples: Examples) -> str:
         name = check_choice("criterion", self.criterion, ("squared_error", "friedman_mse", "poisson", "absolute_error"))
-        with thread_limit(self.n_jobs):
-            table, schema = learn_table(X)
-            targets = np.ascontiguousarray(as_targets(y, len(table)).reshape(len(table), -1).T, np.float64)
-            weights = as_weights(sample_weight, len(table))
-            if weights is not None:  # a row without weight must not set the scale
-                targets[:, weights == 0] = 0
-            if name == "poisson" and targets.min() < 0:
-                raise ValueError("Some value(s) of y are negative, which is not allowed for Poisson regression.")
-            if name == "poisson" and not targets.any():
-                raise ValueError("Sum of y is not positive, which is necessary for Poisson regression.")
-            self._grow(X, table, schema, regression(name, targets, weights), weights, [1] * len(targets))
-        return self
+        if name == "poisson":
+            check_counts(examples.targets)
+        return "squared_error" if name == "friedman_mse" else name
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The value of each row's leaf."""
         values = self._route(X, VALUES)
         return values.ravel() if self.n_outputs_ == 1 else values[:, :, 0]
+
+
+class ExtraTreeClassifier(DecisionTreeClassifier):
+    """A `DecisionTreeClassifier` with the defaults of an extremely randomised tree."""
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "random",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        random_state: Any = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+
+class ExtraTreeRegressor(DecisionTreeRegressor):
+    """A `DecisionTreeRegressor` with the defaults of an extremely randomised tree."""
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "random",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        random_state: Any = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())

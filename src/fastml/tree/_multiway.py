@@ -1,26 +1,33 @@
 """Quinlan's ID3 and C4.5."""
 
-import warnings
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
-from sklearn.exceptions import DataConversionWarning
 
+from fastml._estimator import Classifier, feature_names, warn_of_column
 from fastml._inputs.parameters import check_count, check_share, check_size
 from fastml._inputs.tables import learn_table
-from fastml._inputs.targets import as_one_output, as_scored_labels, as_weights
+from fastml._inputs.targets import as_one_output, as_weights
 from fastml._kernels.trees.branching import Policy
 from fastml._kernels.trees.multiway import Limits, MultiwayNodes, by_gain, by_gain_ratio, grow_multiway, prune_by_errors
 from fastml._kernels.trees.multiway_routing import class_shares, stopping_nodes
+from fastml._kernels.trees.table import Table, drop_rows, rank_table
 from fastml._runtime.threads import thread_limit
-from fastml.tree._base import LogProbabilities, TreeModel, ranked
+from fastml.tree._base import LogProbabilities, TreeModel, limit_of
 from fastml.tree._structure import MultiwayTree
 
 
-class _MultiwayClassifier(ClassifierMixin, LogProbabilities, TreeModel):
-    _structure = MultiwayTree
+def _ranked(X: np.ndarray, is_category: np.ndarray, weights: np.ndarray | None) -> Table:
+    """The table, with the rows that have weight at the start of its lines."""
+    table = rank_table(X, is_category)
+    if weights is not None and not weights.all():
+        drop_rows(table, weights == 0)
+    return table
+
+
+class _MultiwayClassifier(Classifier, LogProbabilities, TreeModel):
+    _stored: ClassVar[dict[str, Any]] = {**TreeModel._stored, "tree_": MultiwayTree}
     _mixes_branches = False
     tree_: MultiwayTree
 
@@ -29,19 +36,23 @@ class _MultiwayClassifier(ClassifierMixin, LogProbabilities, TreeModel):
     ) -> MultiwayNodes:
         raise NotImplementedError
 
+    def _read(self, X: Any) -> np.ndarray:
+        return self._schema.read(X, type(self).__name__)
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. A weight of k counts as k copies of the row."""
         with thread_limit(self.n_jobs):
             table, schema = learn_table(X)
             classes, labels = as_one_output(y, len(table))
             if np.ndim(y if hasattr(y, "ndim") else np.asarray(y)) == 2:
-                message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-                warnings.warn(message, DataConversionWarning, stacklevel=2)
+                warn_of_column()
             nodes = self._grow(
                 table, schema.is_category, labels[None], len(classes), as_weights(sample_weight, len(table))
             )
         tree = MultiwayTree(nodes, table.shape[1])
-        self._set_tree(X, table, schema, tree, classes_=classes, n_classes_=len(classes), n_outputs_=1)
+        self._set_fitted(
+            table, feature_names(X), tree_=tree, _schema=schema, classes_=classes, n_classes_=len(classes), n_outputs_=1
+        )
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -55,10 +66,6 @@ class _MultiwayClassifier(ClassifierMixin, LogProbabilities, TreeModel):
         """The class with the largest share; the first in `classes_` in a tie."""
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_.take(winners)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The weighted share of the rows that are predicted right."""
-        return super().score(X, as_scored_labels(y), sample_weight)
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of each row's leaf in `tree_`, or of the first node that has no branch for it."""
@@ -122,9 +129,11 @@ class ID3Classifier(_MultiwayClassifier):
     def _grow(
         self, X: np.ndarray, is_category: np.ndarray, labels: np.ndarray, n_classes: int, weights: np.ndarray | None
     ) -> MultiwayNodes:
-        limits = Limits(self._depth_limit(), check_count("min_samples_split", self.min_samples_split, 2), 0.0)
+        limits = Limits(
+            limit_of("max_depth", self.max_depth), check_count("min_samples_split", self.min_samples_split, 2), 0.0
+        )
         choose = partial(by_gain, least=check_size("min_gain", self.min_gain))
-        table = ranked(X, np.ones_like(is_category), weights)
+        table = _ranked(X, np.ones_like(is_category), weights)
         return grow_multiway(table, labels, n_classes, weights, Policy(False, 0.0, n_classes), limits, choose)
 
 
@@ -179,8 +188,8 @@ class C45Classifier(_MultiwayClassifier):
         if weights is not None:
             weights = weights / min(1.0, weights.sum() / np.count_nonzero(weights))
             n_present = int(np.count_nonzero(np.bincount(labels[0], weights)))
-        policy, limits = Policy(True, least, n_present), Limits(self._depth_limit(), 2, 2 * least)
+        policy, limits = Policy(True, least, n_present), Limits(limit_of("max_depth", self.max_depth), 2, 2 * least)
         nodes = grow_multiway(
-            ranked(X, is_category, weights), labels, n_classes, weights, policy, limits, by_gain_ratio
+            _ranked(X, is_category, weights), labels, n_classes, weights, policy, limits, by_gain_ratio
         )
         return prune_by_errors(nodes, confidence)

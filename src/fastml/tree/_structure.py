@@ -8,11 +8,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fastml._inputs.arrays import kernel_ready
-from fastml._inputs.tables import learn_table
+from fastml._inputs.examples import learn_rows
 from fastml._kernels.trees.binary import ROUTE, BinaryTree
+from fastml._kernels.trees.forest import as_forest, impurity_falls
 from fastml._kernels.trees.multiway import MultiwayNodes, entropy_costs
 from fastml._kernels.trees.multiway_routing import parents_of
 from fastml._kernels.trees.nodes import LEAF
+from fastml._kernels.trees.predictor import Predictor
 from fastml._kernels.trees.routing import LEAVES, VALUES, paths, route
 
 
@@ -26,13 +28,29 @@ class Branch(NamedTuple):
     missing: bool  # whether rows with a missing value took it in fit
 
 
-def _importances(features: np.ndarray, gains: np.ndarray, n_features: int) -> np.ndarray:
-    totals = np.bincount(features, np.maximum(gains, 0), n_features).astype(np.float64)
+def as_shares(totals: np.ndarray) -> np.ndarray:
+    """Zeros stay zeros."""
     return totals / totals.sum() if totals.any() else totals
 
 
-def _ready(array: np.ndarray) -> np.ndarray:
+def restored(array: np.ndarray) -> np.ndarray:
     return kernel_ready(array, array.dtype.newbyteorder("="))
+
+
+def path_matrix(tree: BinaryTree, leaves: np.ndarray) -> Any:
+    nodes, starts = paths(tree, leaves)
+    return csr_array((np.ones(len(nodes), np.int64), nodes, starts), shape=(len(leaves), len(tree.routes)))
+
+
+def stored_nodes(nodes: BinaryTree) -> dict[str, Any]:
+    return {**nodes._asdict(), "routes": {name: nodes.routes[name].copy() for name in ROUTE.names or ()}}
+
+
+def restored_nodes(state: dict[str, Any]) -> BinaryTree:
+    routes = np.zeros(len(state["values"]), ROUTE)
+    for name, field in state["routes"].items():
+        routes[name] = field
+    return BinaryTree(routes, *(restored(state[name]) for name in BinaryTree._fields[1:]))
 
 
 class Tree:
@@ -55,17 +73,27 @@ class Tree:
     max_depth = property(lambda self: int(self.nodes.depths.max()))
     n_leaves = property(lambda self: int(np.count_nonzero(self.children_left == LEAF)))
 
-    def _table(self, X: Any) -> np.ndarray:
-        table, schema = learn_table(X)
-        if table.shape[1] != self.n_features or not all(each.is_plain for each in schema.encodings):
+    def _table(self, X: Any) -> Any:
+        table, schema = learn_rows(X)
+        if table.shape[1] != self.n_features or not schema.is_plain:
             raise ValueError(f"tree_ takes {self.n_features} columns of numbers. Use the estimator's own methods.")
         return table
 
+    def route(self, table: Any, wanted: int) -> np.ndarray:
+        if type(table) is np.ndarray:
+            return route(self.nodes, table, wanted)
+        leaves = Predictor(as_forest(self.nodes), self.n_features).leaves(table)
+        return (
+            leaves
+            if wanted == LEAVES
+            else (self.value if wanted == VALUES else self.value.argmax(axis=2))[leaves[:, 0]]
+        )
+
     def apply(self, X: Any) -> np.ndarray:
-        return route(self.nodes, self._table(X), LEAVES).ravel()
+        return self.route(self._table(X), LEAVES).ravel()
 
     def predict(self, X: Any) -> np.ndarray:
-        values = route(self.nodes, self._table(X), VALUES)
+        values = self.route(self._table(X), VALUES)
         return values[:, 0] if self.n_outputs == 1 else values
 
     def decision_path(self, X: Any) -> Any:
@@ -73,17 +101,15 @@ class Tree:
 
     def paths_to(self, leaves: np.ndarray) -> Any:
         """A CSR array with a row for each of these nodes, and ones at the nodes from the root to it."""
-        nodes, starts = paths(self.nodes, np.arange(self.node_count)[leaves])
-        return csr_array((np.ones(len(nodes), np.int64), nodes, starts), shape=(len(leaves), self.node_count))
+        return path_matrix(self.nodes, np.arange(self.node_count)[leaves])
 
     def compute_node_depths(self) -> np.ndarray:
         """The root's is 1."""
         return self.nodes.depths + np.int64(1)
 
-    def compute_feature_importances(self) -> np.ndarray:
-        inner, costs = self.children_left != LEAF, self.impurity * self.weighted_n_node_samples
-        gains = costs[inner] - costs[self.children_left[inner]] - costs[self.children_right[inner]]
-        return _importances(self.feature[inner], gains, self.n_features)
+    def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
+        (falls,) = impurity_falls(as_forest(self.nodes), self.n_features)
+        return as_shares(falls) if normalize else falls
 
     def branches(self, node: int) -> list[Branch]:
         """The ways to the node's children; none at a leaf."""
@@ -103,18 +129,11 @@ class Tree:
         ]
 
     def to_state(self) -> dict[str, Any]:
-        arrays = self.nodes._asdict()
-        routes = arrays.pop("routes")
-        fields = {name: routes[name].copy() for name in routes.dtype.names}
-        return {**arrays, "routes": fields, "n_features": self.n_features, "n_classes": self.n_classes.tolist()}
+        return {**stored_nodes(self.nodes), "n_features": self.n_features, "n_classes": self.n_classes.tolist()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Tree":
-        routes = np.zeros(len(state["values"]), ROUTE)
-        for name, field in state["routes"].items():
-            routes[name] = field
-        nodes = BinaryTree(routes, *(_ready(state[name]) for name in BinaryTree._fields[1:]))
-        return cls(nodes, state["n_features"], state["n_classes"])
+        return cls(restored_nodes(state), state["n_features"], state["n_classes"])
 
 
 class MultiwayTree:
@@ -144,7 +163,9 @@ class MultiwayTree:
     def compute_feature_importances(self) -> np.ndarray:
         inner, costs = self.n_children > 0, self.impurity * self.weighted_n_node_samples
         gains = costs - np.bincount(self.parent[1:], costs[1:], self.node_count)
-        return _importances(self.feature[inner], gains[inner], self.n_features)
+        return as_shares(
+            np.bincount(self.feature[inner], np.maximum(gains[inner], 0), self.n_features).astype(np.float64)
+        )
 
     def branches(self, node: int) -> list[Branch]:
         """The ways to the node's children; none at a leaf."""
@@ -164,4 +185,4 @@ class MultiwayTree:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "MultiwayTree":
-        return cls(MultiwayNodes(*(_ready(state[name]) for name in MultiwayNodes._fields)), state["n_features"])
+        return cls(MultiwayNodes(*(restored(state[name]) for name in MultiwayNodes._fields)), state["n_features"])

@@ -83,28 +83,30 @@ def _survey(values: np.ndarray) -> tuple[float, float, int, bool]:
 
 
 @outlined
-def _deal(digits: np.ndarray, rows: np.ndarray, n: int, ends: np.ndarray, out: np.ndarray) -> int:
+def deal(digits: np.ndarray, rows: np.ndarray, n: int, ends: np.ndarray, n_buckets: int, out: np.ndarray) -> int:
     """Write n rows, or 0, 1, 2, ... if there are none, to `out` in stable order of their digits.
 
-    Leave where each digit's bucket ends, and return the size of the largest.
+    Leave where each bucket ends in `ends`, which has room for whole vectors, and return the size of the largest.
     """
-    whole, largest, start = n - n % DEALT, 0, 0
-    for bucket in range(len(ends)):
-        ends[bucket] = 0
+    whole, largest, start = n - n % DEALT, simd.splat(0, np.int32, LANES), np.int32(0)
+    for bucket in range(0, n_buckets, LANES):
+        simd.store(ends, bucket, largest)
     for at in range(0, whole, DEALT):
         scatter_add(ends, simd.load(digits, at, DEALT), 1)
     for digit in digits[whole:n]:
         ends[unsigned(digit)] += 1
-    for bucket in range(len(ends)):
-        largest = simd.maximum(largest, ends[bucket])
-        ends[bucket], start = start, start + ends[bucket]
+    for bucket in range(0, n_buckets, LANES):
+        sizes = simd.load(ends, bucket, LANES)
+        running = simd.running_sum(sizes)
+        simd.store(ends, bucket, running - sizes + start)
+        largest, start = simd.maximum(largest, sizes), start + simd.last_lane(running)
     for at in range(0, whole, DEALT):
         some = simd.load(rows, at, DEALT) if len(rows) else simd.lane_numbers(DEALT) + at
         scatter(out, scatter_add(ends, simd.load(digits, at, DEALT), 1), some)
     for at in range(whole, n):
         out[ends[digits[at]]] = rows[at] if len(rows) else at
         ends[digits[at]] += 1
-    return largest
+    return simd.lane_max(largest)
 
 
 @inlined
@@ -179,7 +181,7 @@ def _make_line(
     if whole and 0 <= high - low < min(4 * n, MOST_BUCKETS - 2):
         ends = counts[: int(high - low) + 2]
         _whole_digits(values, low, len(ends), digits)
-        _deal(digits, spare[:0], n, ends, line)
+        deal(digits, spare[:0], n, counts, len(ends), line)
         for end in ends:
             line[unsigned(end)] |= NEW_RUN
     else:
@@ -197,7 +199,7 @@ def _make_line(
             rows = line[start:stop]
             if (
                 _even_digits(values, rows, by_bits, len(ends), digits, spare)
-                and _deal(digits, spare, size, ends, rows) > FEW
+                and deal(digits, spare, size, counts, len(ends), rows) > FEW
             ):
                 before = 0
                 for end in ends:

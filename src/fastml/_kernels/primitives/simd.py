@@ -324,6 +324,43 @@ def running_sum(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def shift_in(_: Any, vector: Any, first: Any) -> Any:
+    """The scalar `first`, and then each lane but the last."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes, scalar = _operands(context, builder, signature.args, args)
+        return v.shuffle(builder, lanes, scalar, [vector.lanes, *range(vector.lanes - 1)])
+
+    return vector(vector, first), emit
+
+
+@intrinsic
+def reverse(_: Any, vector: Any) -> Any:
+    lanes = range(vector.lanes)[::-1]
+    return vector(vector), lambda _, builder, __, args: v.shuffle(builder, args[0], args[0], lanes)
+
+
+@intrinsic
+def interleave(_: Any, evens: Any, odds: Any) -> Any:
+    """A vector of twice the lanes, taken from the two in turn."""
+    n = evens.lanes
+    lanes = [lane // 2 + lane % 2 * n for lane in range(2 * n)]
+    return Vector(evens.dtype, 2 * n)(evens, evens), lambda _, builder, __, args: v.shuffle(builder, *args, lanes)
+
+
+@intrinsic
+def separate(_: Any, vector: Any) -> Any:
+    """The even lanes and the odd ones."""
+    halves = types.UniTuple(Vector(vector.dtype, vector.lanes // 2), 2)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        parts = [v.shuffle(builder, args[0], args[0], range(first, vector.lanes, 2)) for first in range(2)]
+        return context.make_tuple(builder, halves, parts)
+
+    return halves(vector), emit
+
+
+@intrinsic
 def last_lane(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), lambda _, builder, __, args: builder.extract_element(args[0], INT32(vector.lanes - 1))
 
@@ -336,6 +373,12 @@ def bits(_: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), INT64)
 
     return types.int64(mask), emit
+
+
+@intrinsic
+def as_word(_: Any, vector: Any) -> Any:
+    """Lanes that fill 64 bits as one integer, lane 0 in the lowest."""
+    return types.int64(vector), lambda context, builder, signature, args: builder.bitcast(args[0], INT64)
 
 
 @_with_literals

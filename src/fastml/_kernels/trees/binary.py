@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.ranking import row_at
-from fastml._kernels.primitives.simd import signed, unsigned
+from fastml._kernels.primitives.simd import unsigned
+from fastml._kernels.trees.cells import Cells, cell
 from fastml._kernels.trees.nodes import LEAF, weakest_links
-from fastml._kernels.trees.table import Cells, cell
-from fastml._runtime.compile import kernel
+from fastml._runtime.compile import inlined, kernel
 
 ROUTE = np.dtype(
     [
@@ -19,7 +20,8 @@ ROUTE = np.dtype(
     align=True,
 )
 UNDEFINED = -2  # a leaf's feature and threshold
-_NO_CODES = np.empty(0, np.int32)
+NO_CODES = np.empty(0, np.int32)
+SHARES, TWO_SHARES, LEVELS = range(3)  # a summary starts with class weights, with the shares of class 1, or with levels
 
 
 class BinaryTree(NamedTuple):
@@ -34,50 +36,87 @@ class BinaryTree(NamedTuple):
 
 
 class Members(NamedTuple):
-    """What tells the categories in each node."""
+    """What tells the rows and the categories in each node."""
 
     cells: Cells
     rows: np.ndarray  # a node has a range of them
     most_categories: int
 
 
+class Reading(NamedTuple):
+    """How a criterion's numbers become the user's."""
+
+    kind: int
+    n_outputs: int
+    n_values: int  # of each output
+    impurity_unit: float  # a node's impurity is this times its cost over its weight
+    level_unit: float
+
+
 @kernel
-def _preorder(left: np.ndarray, right: np.ndarray, pending: np.ndarray, order: np.ndarray, places: np.ndarray) -> int:
-    n, n_pending, node = 0, 0, 0
-    while True:
-        order[n], places[node] = node, n
-        n += 1
-        if left[node] != LEAF:
-            pending[n_pending], node = right[node], signed(left[node])
-            n_pending += 1
-        elif n_pending:
-            n_pending -= 1
-            node = signed(pending[n_pending])
+def _preorder(left: np.ndarray, right: np.ndarray, roots: np.ndarray, work: np.ndarray, starts: np.ndarray) -> None:
+    order, places, pending, n = work[0], work[1], work[2], 0
+    for tree in range(len(roots)):
+        starts[tree], pending[0], n_pending = n, roots[tree], 1
+        while n_pending:
+            node = np.uint32(pending[unsigned(n_pending - 1)])
+            order[unsigned(n)], places[node] = node, n - starts[tree]
+            pending[unsigned(n_pending - 1)], pending[unsigned(n_pending)] = right[node], left[node]
+            n, n_pending = n + 1, n_pending + (left[node] >> 31 | 1)
+    starts[len(roots)] = n
+
+
+def preorder(left: np.ndarray, right: np.ndarray, roots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The nodes under each root in preorder, each node's place under its root, and where each root's start.
+
+    The children are int32.
+    """
+    work, starts = np.empty((3, len(left) + 1), np.int32), np.empty(len(roots) + 1, np.int64)
+    _preorder(left, right, roots, work, starts)
+    return work[0, : starts[-1]], work[1], starts
+
+
+@inlined
+def _write_values(reading: Reading, summary: np.ndarray, weight: float, values: np.ndarray) -> None:
+    for output in range(reading.n_outputs):
+        if reading.kind == LEVELS:
+            values[output, 0] = summary[output] * reading.level_unit
+        elif reading.kind == TWO_SHARES:
+            count = summary[output] * weight
+            count = np.rint(count) if weight == np.rint(weight) and abs(count - np.rint(count)) < 1e-6 else count
+            values[output, 0], values[output, 1] = (weight - count) / weight, count / weight
         else:
-            return n
-
-
-def preorder(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes that the root reaches, in preorder, and each one's place there. The children are int32."""
-    pending, order, places = (np.empty(len(left), np.int32) for _ in range(3))
-    return order[: _preorder(left, right, pending, order, places)], places
+            for at in range(0, reading.n_values, 8):
+                simd.store_rest(values[output], at, simd.load_rest(summary, output * reading.n_values + at, 8) / weight)
 
 
 @kernel
-def _write_nodes(nodes: np.ndarray, order: np.ndarray, places: np.ndarray, tree: BinaryTree) -> None:
+def _write_nodes(
+    nodes: np.ndarray, summaries: np.ndarray, reading: Reading, order: np.ndarray, places: np.ndarray, tree: BinaryTree
+) -> None:
     for at in range(len(order)):
-        node, route = nodes[order[at]], tree.routes[at]
-        tree.impurity[at], tree.weights[at] = node["cost"] / node["weight"], node["weight"]
-        tree.n_rows[at], tree.depths[at] = node["stop"] - node["start"], node["depth"]
+        node, route = nodes[np.uint32(order[at])], tree.routes[at]
+        impurity, left = node["cost"] / node["weight"], np.uint32(max(node["left"], 0))
+        tree.impurity[at] = impurity * reading.impurity_unit if impurity > 0 else impurity
+        tree.weights[at], tree.n_rows[at], tree.depths[at] = node["weight"], node["stop"] - node["start"], node["depth"]
+        _write_values(reading, summaries[np.uint32(order[at])], node["weight"], tree.values[at])
         route["left"] = route["right"] = LEAF
         route["feature"] = route["threshold"] = UNDEFINED
         route["missing_left"] = route["saw_missing"] = False
         if node["left"] != LEAF:
-            route["left"], route["right"] = at + 1, places[node["left"] + 1]
+            route["left"], route["right"] = places[left], places[left + 1]
             route["feature"], route["threshold"] = node["column"], node["threshold"]
-            heavier = nodes[node["left"]]["weight"] > nodes[node["left"] + 1]["weight"] * (1 + 2.0**-40)
+            heavier = nodes[left]["weight"] > nodes[left + 1]["weight"] * (1 + 2.0**-40)
             route["missing_left"] = node["missing_left"] if node["saw_missing"] else heavier
             route["saw_missing"] = node["saw_missing"]
+
+
+@kernel
+def _note_leaves(nodes: np.ndarray, order: np.ndarray, rows: np.ndarray, leaves: np.ndarray) -> None:
+    for at in range(len(order)):
+        node = nodes[order[at]]
+        for place in range(node["start"], node["stop"] if node["left"] == LEAF else 0):
+            leaves[row_at(rows, place)] = at
 
 
 @kernel
@@ -93,39 +132,53 @@ def _list_codes(cells: Cells, rows: np.ndarray, ranges: np.ndarray, stamps: np.n
     return n
 
 
-def _category_lists(
-    members: Members, nodes: np.ndarray, order: np.ndarray, routes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    cells, rows, most = members
-    if not len(parents := np.flatnonzero(np.isnan(routes["threshold"]))):
-        return _NO_CODES, _NO_CODES
-    children = np.concatenate([routes["left"][parents], routes["right"][parents]]).astype(np.int64)
-    starts, stops = nodes["start"][order[children]], nodes["stop"][order[children]]
-    ranges = np.stack([children, np.tile(nodes["column"][order[parents]], 2), starts, stops], axis=1)
-    keys = np.empty(int(np.minimum(stops - starts, most).sum()), np.int64)
+def category_lists(keys: np.ndarray, n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """A tree's `code_starts` and `codes`, from `node << 32 | code`."""
+    keys = np.sort(keys)
+    return np.bincount((keys >> 32) + 1, minlength=n_nodes + 1).cumsum(dtype=np.int32), keys.astype(np.int32)
+
+
+def category_splits(tree: BinaryTree, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes that split categories, twice; and their left children, then their right ones."""
+    parents = np.flatnonzero(np.isnan(tree.routes["threshold"]))
+    bases, routes = starts[starts.searchsorted(parents, "right") - 1], tree.routes[parents]
+    return np.tile(parents, 2), np.concatenate([bases + routes["left"], bases + routes["right"]])
+
+
+def _with_categories(tree: BinaryTree, starts: np.ndarray, members: Members, firsts: np.ndarray) -> BinaryTree:
+    (cells, rows, most), (parents, children) = members, category_splits(tree, starts)
+    if not len(parents):
+        return tree
+    firsts, sizes = firsts[children], tree.n_rows[children]
+    ranges = np.stack([children, tree.routes["feature"][parents], firsts, firsts + sizes], axis=1)
+    keys = np.empty(int(np.minimum(sizes, most).sum()), np.int64)
     n = _list_codes(cells, rows, ranges, np.zeros(most, np.int64), keys)
-    keys = np.sort(keys[:n])
-    return keys.searchsorted(np.arange(len(order) + 1) << 32).astype(np.int32), keys.astype(np.int32)
+    return BinaryTree(*tree[:6], *category_lists(keys[:n], len(tree.routes)))
 
 
-def flatten(nodes: np.ndarray, members: Members | None) -> tuple[BinaryTree, np.ndarray]:
-    """The tree, with no values yet and its impurity in the criterion's units; and the grown node that each node is."""
+def flatten(
+    nodes: np.ndarray,
+    summaries: np.ndarray,
+    roots: np.ndarray,
+    reading: Reading,
+    members: Members | None = None,
+    leaves: np.ndarray | None = None,
+) -> tuple[BinaryTree, np.ndarray, np.ndarray]:
+    """The trees under these roots in one set of arrays, where each starts, and the grown node that each node is.
+
+    `leaves`, int32, gets the node of each of the members' entries.
+    """
     left = np.ascontiguousarray(nodes["left"])
-    order, places = preorder(left, left + 1)
-    n = len(order)
-    arrays = (
-        np.zeros(n, ROUTE),
-        np.empty(n),
-        np.empty(n, np.int32),
-        np.empty(n),
-        np.empty((0, 0, 0)),
-        np.empty(n, np.int32),
-    )
-    tree = BinaryTree(*arrays, _NO_CODES, _NO_CODES)
-    _write_nodes(nodes, order, places, tree)
-    if members is not None:
-        tree = BinaryTree(*arrays, *_category_lists(members, nodes, order, tree.routes))
-    return tree, order
+    order, places, starts = preorder(left, left + 1, roots)
+    n, values = len(order), np.empty((len(order), reading.n_outputs, reading.n_values))
+    arrays = np.zeros(n, ROUTE), np.empty(n), np.empty(n, np.int32), np.empty(n), values, np.empty(n, np.int32)
+    tree = BinaryTree(*arrays, NO_CODES, NO_CODES)
+    _write_nodes(nodes, summaries, reading, order, places, tree)
+    if members is not None and leaves is not None:
+        _note_leaves(nodes, order, members.rows, leaves)
+    if members is not None and members.most_categories:
+        tree = _with_categories(tree, starts, members, nodes["start"][order])
+    return tree, starts, order
 
 
 def _risks(tree: BinaryTree) -> np.ndarray:
@@ -146,7 +199,7 @@ def pruned(tree: BinaryTree, alpha: float) -> BinaryTree:
     left, right = tree.routes["left"], np.ascontiguousarray(tree.routes["right"])
     alphas = weakest_links(left, right, _risks(tree))[0]
     cut = (alphas <= alpha * (1 + 2.0**-40)) & (alphas < np.inf)
-    order, places = preorder(np.where(cut, LEAF, left), right)
+    order, places, _ = preorder(np.where(cut, LEAF, left), right, np.zeros(1, np.int64))
     routes, leaves = tree.routes[order], (cut | (left == LEAF))[order]
     routes["left"], routes["right"] = places[routes["left"]], places[routes["right"]]
     routes[leaves] = UNDEFINED, LEAF, LEAF, UNDEFINED, False, False

@@ -10,9 +10,10 @@ import numpy as np
 
 from fastml._kernels.primitives.ranking import NEW_RUN, last_run, mark_variation, row_at, run_end
 from fastml._kernels.primitives.simd import signed, unsigned
+from fastml._kernels.trees.cells import between, cell
 from fastml._kernels.trees.criterion import Criterion, Part, weight_of
 from fastml._kernels.trees.cutting import Allowed, best_cut
-from fastml._kernels.trees.table import Table, between, cell, known_end
+from fastml._kernels.trees.table import Table, known_end
 from fastml._runtime.compile import inlined
 from fastml._runtime.launch import claim, join, parallel
 
@@ -71,7 +72,7 @@ def _rate_cut(
     line = level.table.lines[column]
     least = max(policy.least_weight, min(MOST_SIDE_WEIGHT, SIDE_SHARE * part.weight / policy.n_classes))
     allowed = Allowed(1, last_run(line, part.start, part.stop) - part.start, least - WEIGHT_SLACK)
-    gain, position, n_cuts = best_cut(criterion, part, level.table.lines, line, part.start, allowed, None)
+    gain, position, n_cuts = best_cut(criterion, part, level.table.lines, line, part.start, allowed, None, None)
     left = np.float64(0 if len(criterion.weights) else position)
     for at in range(part.start, part.start + position if len(criterion.weights) else 0):
         left += criterion.weights[row_at(line, at)]

@@ -105,6 +105,16 @@ class _Classes(_Terms, _Fields):
     def rewind(self, part: Part, lines: np.ndarray, line: np.ndarray, start: int) -> None:
         _clear(self.counts[part.thread][: len(part.summary)])
 
+    def skip(self, part: Part, line: np.ndarray, start: int, stop: int) -> float:
+        counts, total = self.counts[part.thread], simd.splat(0, np.float64, LANES)
+        _count(self.labels, self.weights, line, start, stop, counts)
+        for at in range(0, len(part.summary), LANES):
+            some = simd.convert(simd.load(counts, at, LANES), np.float64)
+            others = simd.maximum(simd.load(part.summary, at, LANES) - some, 0)
+            simd.store(counts, at, simd.convert(others, counts.dtype))
+            total += some
+        return simd.lane_sum(total) / len(self.labels)
+
     def fill_gains(self, part: Part, line: np.ndarray, chunk: Chunk, sheet: np.ndarray, trend: Trend | None) -> None:
         counts, first, stop = self.counts[part.thread], chunk.size, chunk.size
         if chunk.cuts:
@@ -214,8 +224,10 @@ def are_whole(weights: np.ndarray | None, n_rows: int) -> bool:
     return weights is None or bool(weights.sum() <= most and (weights == np.rint(weights)).all())
 
 
-def class_criterion(entropy: bool, labels: np.ndarray, n_classes: int, weights: np.ndarray | None, whole: bool) -> Any:
-    """`labels` is (n_outputs, n_rows), each below `n_classes`."""
+def class_criterion(
+    entropy: bool, labels: np.ndarray, n_classes: int, weights: np.ndarray | None, whole: bool, most_weight: float = 0
+) -> Any:
+    """`labels` is (n_outputs, n_rows), each below `n_classes`. `most_weight` bounds a node's; 0 is that of all."""
     n_outputs, n_rows = labels.shape
     if n_outputs * n_classes > MOST_CLASSES:
         raise ValueError(
@@ -227,7 +239,7 @@ def class_criterion(entropy: bool, labels: np.ndarray, n_classes: int, weights: 
         numbers[output] += output * n_classes
     dtype, table = np.int32 if whole else np.float64, np.empty(0)
     if entropy and whole:
-        table = np.arange(1.0 + (n_rows if weights is None else weights.sum()))
+        table = np.arange(1.0 + (most_weight or (n_rows if weights is None else weights.sum())))
         table[1:] *= np.log2(table[1:])
     kind = (WholeEntropy if whole else Entropy) if entropy else Gini
     counts = scratch((summary_width(n_outputs, n_classes) + 2 * LANES,), dtype)

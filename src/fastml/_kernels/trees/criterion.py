@@ -67,6 +67,9 @@ class Criterion(Protocol):
     def rewind(self, part: Part, lines: np.ndarray, line: np.ndarray, start: int) -> None:
         """Prepare to scan the part's rows in the order that they have from `line[start]`."""
 
+    def skip(self, part: Part, line: np.ndarray, start: int, stop: int) -> float:
+        """After `rewind`, move all the part's rows to the left side but these. Return the weight of these."""
+
     def fill_gains(self, part: Part, line: np.ndarray, chunk: Chunk, sheet: np.ndarray, trend: Trend | None) -> None:
         """Move the chunk's rows to the left side. Where a vector has a cut, fill its gains; for a trend, its levels."""
 
@@ -80,7 +83,7 @@ class Criterion(Protocol):
         """A category is placed by its rows' mean of this."""
 
     def is_additive(self) -> bool:
-        """Whether gains follow from sums over rows, so that the next two methods work."""
+        """Whether gains follow from sums over rows, so that `skip` and the next two methods work."""
 
     def add_to_tally(self, part: Part, row: int, tally: np.ndarray) -> None:
         """Add a row to one group's sums, which are as many as a summary's values."""

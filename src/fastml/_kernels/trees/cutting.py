@@ -70,15 +70,22 @@ def best_cut(
     start: int,
     allowed: Allowed,
     trend: Trend | None,
+    skipped: int | None,
 ) -> tuple[float, int, int]:
     """Scan the part's rows in the order that they have from `line[start]`, and cut only where a run starts.
+
+    The first `skipped` entries, which have no cut after them, are not read.
 
     Return the best gain (-inf if no cut is allowed), the rows left of the first cut that has it, and the cuts allowed.
     """
     sheet = simd.stack_array(np.float64, SHEET_ROWS, CHUNK)
     best, position, n_cuts, passed = -np.inf, 0, 0, 0.0
     criterion.rewind(part, lines, line, start)
-    for done in range(0, allowed.last, CHUNK):
+    begin = 0
+    if skipped is not None and skipped:
+        begin, others = skipped, criterion.skip(part, line, start + skipped, start + part.stop - part.start)
+        passed = simd.maximum(part.weight - others, part.weight * 2.0**-50)
+    for done in range(begin, allowed.last, CHUNK):
         size = min(CHUNK, allowed.last - done)
         cuts = simd.bits(simd.load(line, start + done + 1, CHUNK) < 0) & ~(-2 << (size - 1))
         if done + 1 < allowed.first:

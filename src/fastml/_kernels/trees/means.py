@@ -86,6 +86,19 @@ class _Means(_Loss, _Fields):
     def rewind(self, part: Part, lines: np.ndarray, line: np.ndarray, start: int) -> None:
         pass
 
+    def skip(self, part: Part, line: np.ndarray, start: int, stop: int) -> float:
+        total = simd.splat(0, np.float64, LANES)
+        for output in range(len(self.targets)):
+            total = sums = simd.splat(0, np.float64, LANES)
+            for at in range(start, stop, LANES):
+                rows = rows_at(line, at, stop - at)
+                weights = weights_at(self.weights, rows, stop - at)
+                offsets = simd.convert(simd.gather(self.targets[output], rows), np.float64) - part.summary[output]
+                total, sums = total + weights, sums + weights * offsets
+            rest = part.summary[len(self.targets) + output]
+            self.sums[part.thread, output] = rest * part.weight - simd.lane_sum(sums)
+        return simd.lane_sum(total)
+
     def fill_gains(self, part: Part, line: np.ndarray, chunk: Chunk, sheet: np.ndarray, trend: Trend | None) -> None:
         for output in range(len(self.targets)):
             targets, mean, rest = self.targets[output], part.summary[output], part.summary[len(self.targets) + output]
@@ -140,6 +153,17 @@ class SquaredError(_Means):
 
     def side_gains(self, excess: Vec, left: Vec, right: Vec, mean: float, weight: float) -> Vec:
         return excess * (excess / (left * (right * (1 / weight))))
+
+
+class Margin(_Means):
+    """On targets of 0 and 1, the weight of the rows that the majority gets wrong."""
+
+    def deviance(self, offsets: Vec, mean: float) -> Vec:
+        return simd.splat(min(mean, 1 - mean), np.float64, LANES)
+
+    def side_gains(self, excess: Vec, left: Vec, right: Vec, mean: float, weight: float) -> Vec:
+        lead = mean - 0.5
+        return simd.absolute(left * lead + excess) + simd.absolute(right * lead - excess) - abs(weight * lead)
 
 
 class Poisson(_Means):

@@ -102,6 +102,9 @@ class AbsoluteError(NamedTuple):
             for end in range(2):
                 _shed_rows(line, start, n, end == 0, reals, links, centre)
 
+    def skip(self, part: Part, line: np.ndarray, start: int, stop: int) -> float:
+        return 0.0
+
     def fill_gains(self, part: Part, line: np.ndarray, chunk: Chunk, sheet: np.ndarray, trend: Trend | None) -> None:
         for at in range(0, chunk.size, LANES):
             for source, target in ((GAINS, GAIN), (LEFT_MEDIANS, LEFT_LEVEL), (RIGHT_MEDIANS, RIGHT_LEVEL)):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastml._kernels.primitives.simd import unsigned
+from fastml._kernels.trees.cells import flat_with_steps
 from fastml._kernels.trees.multiway import MultiwayNodes
-from fastml._kernels.trees.table import flat_with_steps
 from fastml._runtime.compile import inlined
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 from fastml._runtime.memory import require_memory

@@ -8,6 +8,7 @@ from fastml._runtime.compile import kernel
 NODE = np.dtype(
     [
         *[(name, "f8") for name in ("weight", "cost", "gain", "threshold")],
+        ("stream", "i8"),
         *[(name, "i4") for name in ("start", "stop", "depth", "column", "left")],
         *[(name, "u1") for name in ("saw_missing", "missing_left")],
     ],
@@ -20,6 +21,7 @@ _ROUNDED_BITS = 16
 @kernel
 def _best_first(
     nodes: np.ndarray,
+    root: int,
     n_splits: int,
     keys: np.ndarray,
     tags: np.ndarray,
@@ -27,7 +29,7 @@ def _best_first(
     chosen: np.ndarray,
     todo: np.ndarray,
 ) -> int:
-    top, first, end, n_made, n_todo = EMPTY, 0, 1, 0, 0
+    top, first, end, n_made, n_todo = EMPTY, root, root + 1, 0, 0
     for _ in range(n_splits):
         for node in range(first, end):
             if nodes[node]["left"] == OPEN:
@@ -46,14 +48,17 @@ def _best_first(
     return n_todo
 
 
-def best_first(nodes: np.ndarray, n_splits: int) -> tuple[np.ndarray, np.ndarray]:
-    """Take the known split of highest gain, the earliest in a tie, so many times.
+def best_first(nodes: np.ndarray, n_roots: int, n_splits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Under each root, take the known split of highest gain, the earliest in a tie, so many times.
 
     Return the mask of those taken, and the open nodes that could have been among them.
     """
     (keys, tags, todo), links = np.empty((3, len(nodes)), np.int64), np.empty((len(nodes), 2), np.int32)
     chosen = np.zeros(len(nodes), np.bool_)
-    return chosen, todo[: _best_first(nodes, n_splits, keys, tags, links, chosen, todo)]
+    n = 0
+    for root in range(n_roots):
+        n += _best_first(nodes, root, n_splits, keys, tags, links, chosen, todo[n:])
+    return chosen, todo[:n]
 
 
 @kernel

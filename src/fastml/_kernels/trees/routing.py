@@ -7,8 +7,8 @@ from fastml._kernels.primitives.scattering import LANES as STEP
 from fastml._kernels.primitives.scattering import compress
 from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._kernels.trees.binary import BinaryTree
+from fastml._kernels.trees.cells import flat_with_steps
 from fastml._kernels.trees.nodes import LEAF
-from fastml._kernels.trees.table import flat_with_steps
 from fastml._runtime.compile import inlined, kernel
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 from fastml._runtime.memory import require_memory
@@ -21,12 +21,12 @@ _NO_NUMBERS, _NO_VALUES = np.empty((0, 0), np.int64), np.empty((0, 0, 0))
 
 
 @inlined
-def _leads_to(categories: tuple[np.ndarray, np.ndarray], node: int, value: float) -> bool:
+def leads_to(categories: tuple[np.ndarray, np.ndarray], node: int, value: float) -> bool:
     starts, codes = categories
     start, stop, code = (
         signed(starts[node]),
         signed(starts[node + 1]),
-        np.int32(value) if value >= 0 else np.int32(-1),
+        np.int32(value) if 0 <= value < 2**31 else np.int32(-1),
     )
     while stop - start > LANES:
         middle = (start + stop) >> 1
@@ -39,7 +39,7 @@ def _next_node(route: np.void, categories: tuple[np.ndarray, np.ndarray] | None,
     left = (value <= route["threshold"]) | ((value != value) & (route["missing_left"] != 0))
     if categories is not None and route["threshold"] != route["threshold"]:
         left = route["missing_left"] != 0
-        left ^= _leads_to(categories, signed(route["right"] if left else route["left"]), value)
+        left ^= leads_to(categories, signed(route["right"] if left else route["left"]), value)
     return route["right"] + (route["left"] - route["right"] & -np.int32(left))
 
 

@@ -9,17 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.ranking import NEW_RUN, last_run, row_at
+from fastml._kernels.primitives.ranking import NEW_RUN, last_run, row_at, run_end
 from fastml._kernels.primitives.scattering import scatter
 from fastml._kernels.primitives.simd import signed
 from fastml._kernels.trees.categories import Groups, best_subset, fill_keys, find_groups, order_groups
+from fastml._kernels.trees.cells import between, cell
 from fastml._kernels.trees.criterion import LANES, MOST_SUBSET_GROUPS, Criterion, Part, Trend, rows_at
 from fastml._kernels.trees.cutting import Allowed, best_cut
 from fastml._kernels.trees.options import Options, column_chance, random_cut
-from fastml._kernels.trees.table import Table, between, cell, known_end
+from fastml._kernels.trees.table import Table, known_end
 from fastml._runtime.compile import inlined
 
 SPLIT = np.dtype([("gain", "f8"), ("threshold", "f8"), ("position", "i4"), ("arrangement", "i4")], align=True)
+SKIPPED_FROM = 32
 SUBSET = -1  # as the arrangement; the position is then the mask
 
 
@@ -43,6 +45,13 @@ def _append_run(line: np.ndarray, start: int, stop: int, out: np.ndarray, n: int
 
 
 @inlined
+def _long_first_run(line: np.ndarray, start: int, stop: int) -> int:
+    """The entries before the first run's last, if it is quicker to sum all the others; else 0."""
+    length = run_end(line, start, stop) - start
+    return length - 1 if 5 * length > 3 * (stop - start) else 0
+
+
+@inlined
 def _sort_groups(
     criterion: Criterion,
     options: Options | None,
@@ -56,9 +65,9 @@ def _sort_groups(
     """Put the groups in this key's order, and return 0; or in a random one, and return the place of a random cut."""
     place = 0
     if options is not None and options.random_cuts:
-        place = 1 + int(column_chance(options, part, column, 0) * (n - 1))
+        place = 1 + int(column_chance(options, column, 0) * (n - 1))
         for group in range(n):
-            groups.keys[part.thread, group] = column_chance(options, part, column, 1 + group)
+            groups.keys[part.thread, group] = column_chance(options, column, 1 + group)
     if not place:
         fill_keys(criterion, part, line, groups, n, key)
     order_groups(groups, part.thread, n)
@@ -75,17 +84,21 @@ def search_column(
     part: Part,
     trend: Trend | None,
     column: int,
+    line: np.ndarray,
+    skipped: int,
     spare: np.ndarray,
     split: np.void,
 ) -> None:
     """Fill `split`; its gain is -inf if there is none. Of equal splits, the first arrangement and cut wins."""
-    line, start, stop, size = table.lines[column], part.start, part.stop, part.stop - part.start
+    start, stop, size = part.start, part.stop, part.stop - part.start
     known = known_end(line, table.cells, None, column, start, stop) if table.has_missing[column] else stop
     first, end, n_groups, at_random, drawn = 0, 1 + (known < stop), 0, False, 0
     if options is not None and options.random_cuts:
         at_random = True
         if not table.is_category[column]:
-            split["threshold"], drawn, first = random_cut(options, table, part, column, known)
+            split["threshold"], drawn, first = random_cut(
+                options, table.cells, line, part, column, start + skipped, known
+            )
     if groups is not None and table.is_category[column]:
         n_groups, end = find_groups(line, part, groups), criterion.count_keys()
         if n_groups <= MOST_SUBSET_GROUPS and criterion.is_additive() and not at_random:
@@ -109,8 +122,12 @@ def search_column(
         least, last = (drawn, drawn) if at_random else (least, last_run(scanned, origin, origin + size) - origin)
         least, last = max(least, rules.least_leaf_rows), min(last, size - rules.least_leaf_rows)
         if least <= last:
+            if not (skipped or n_groups or arrangement) and size >= SKIPPED_FROM and criterion.is_additive():
+                skipped = _long_first_run(line, start, stop)
             allowed = Allowed(least, last, rules.least_leaf_weight)
-            gain, position, _ = best_cut(criterion, part, table.lines, scanned, origin, allowed, trend)
+            gain, position, _ = best_cut(
+                criterion, part, table.lines, scanned, origin, allowed, trend, 0 if arrangement else skipped
+            )
             if gain > split["gain"] + part.slack:
                 split["gain"], split["position"], split["arrangement"] = gain, position, arrangement
 
@@ -129,11 +146,12 @@ def mark_sides(
     groups: Groups | None,
     part: Part,
     column: int,
+    line: np.ndarray,
     split: np.void,
     goes_right: np.ndarray,
 ) -> tuple[int, float, bool]:
     """Set `goes_right` for the part's rows. Return how many go left, the threshold, and whether any is missing."""
-    line, start, stop = table.lines[column], part.start, part.stop
+    start, stop = part.start, part.stop
     position, arrangement = signed(split["position"]), signed(split["arrangement"])
     known = known_end(line, table.cells, None, column, start, stop) if table.has_missing[column] else stop
     if groups is not None and table.is_category[column]:

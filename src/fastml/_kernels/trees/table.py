@@ -5,63 +5,65 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._kernels.primitives import simd
+from fastml._kernels.primitives.csr import Sparse
 from fastml._kernels.primitives.ranking import ROW, empty_lines, fill_lines, last_run, mark_variation, row_at
 from fastml._kernels.primitives.scattering import LANES, compress
 from fastml._kernels.primitives.simd import signed, unsigned
+from fastml._kernels.trees.cells import ALL_STORED, Cells, as_cells, cell
+from fastml._kernels.trees.criterion import Part
+from fastml._kernels.trees.ranks import Desks, Ranks, dense_ranks, make_line, sparse_ranks
 from fastml._runtime.compile import inlined
 from fastml._runtime.launch import claim, join, parallel
 from fastml._runtime.memory import require_memory, scratch
 
-_NO_SINGLES, _NO_DOUBLES = np.empty(0, np.float32), np.empty(0)
-
-
-class Cells(NamedTuple):
-    """The values, flat, in the one of two arrays that has their dtype: so a kernel is compiled once for both."""
-
-    singles: np.ndarray
-    doubles: np.ndarray
-    row_step: int
-    offsets: np.ndarray  # where each column starts
-
 
 class Table(NamedTuple):
-    """`lines` has a line for each column, then the rows in order, then any that the criterion needs."""
+    """`lines` has one for each of `n_lined` columns, then the rows in order, then any that the criterion needs.
+
+    With `ranks`, no column has a line, and each node makes those that it needs.
+    """
 
     cells: Cells
     lines: np.ndarray
     has_missing: np.ndarray
     is_category: np.ndarray
+    n_rows: int
+    n_lined: int
+    ranks: Ranks | None
 
 
-def flat_with_steps(X: np.ndarray) -> tuple[np.ndarray, int, int]:
-    """A contiguous matrix as a flat array, with the steps to the next row and to the next column."""
-    return (X.ravel(), X.shape[1], 1) if X.flags.c_contiguous else (X.T.ravel(), 1, len(X))
-
-
-def rank_table(X: np.ndarray, is_category: np.ndarray, more: np.ndarray | None = None) -> Table:
-    """X is contiguous in either order. `more` has further columns to rank, which are not split on."""
-    (n, n_columns), (flat, row_step, column_step) = X.shape, flat_with_steps(X)
-    require_memory((4 + 8 * (X.itemsize == 8)) * X.size, "Ranking the columns", "Use fewer rows or columns.")
-    lines = empty_lines(n_columns + 1 + (0 if more is None else more.shape[1]), n)
-    lines[n_columns, :n] = np.arange(n, dtype=np.int32)
-    has_missing = fill_lines(X, lines) > 0
+def rank_table(
+    X: np.ndarray | Sparse, is_category: np.ndarray, more: np.ndarray | None = None, on_demand: bool = False
+) -> Table:
+    """X is CSR, or contiguous in either order. `more` has further columns to rank, which are not split on."""
+    (n, n_columns), cells, ranks = X.shape, as_cells(X), None
+    n_lined = n_columns if isinstance(X, np.ndarray) else 0
+    cell_bytes = 4 + max(8 * (X.dtype.itemsize == 8), 4 * on_demand)
+    require_memory(cell_bytes * n * n_lined, "Ranking the columns", "Use fewer rows or columns.")
+    lines = empty_lines(n_lined + 1 + (0 if more is None else more.shape[1]), n)
+    lines[n_lined, :n] = np.arange(n, dtype=np.int32)
     if more is not None:
-        fill_lines(more, lines[n_columns + 1 :])
-    singles, doubles = (flat, _NO_DOUBLES) if X.itemsize == 4 else (_NO_SINGLES, flat)
-    return Table(Cells(singles, doubles, row_step, np.arange(n_columns) * column_step), lines, has_missing, is_category)
+        fill_lines(more, lines[n_lined + 1 :])
+    if not n_lined:
+        has_missing = np.bincount(X.indices[np.isnan(X.data)], minlength=n_columns) > 0
+        return Table(cells, lines, has_missing, is_category, n, 0, sparse_ranks(cells))
+    has_missing = fill_lines(X, lines) > 0
+    if on_demand:
+        cells, ranks = cells._replace(stored=ALL_STORED), dense_ranks(lines[:n_lined], n)
+        lines, n_lined = lines[n_lined:].copy(), 0
+    return Table(cells, lines, has_missing, is_category, n, n_lined, ranks)
 
 
 @inlined
-def cell(cells: Cells, row: int, column: int) -> float:
-    at = unsigned(signed(row) * cells.row_step + cells.offsets[unsigned(column)])
-    return np.float64(cells.singles[at]) if len(cells.singles) else cells.doubles[at]
-
-
-@inlined
-def between(low: float, high: float) -> float:
-    """A threshold that `low` is at most and `high` is above."""
-    middle = low / 2 + high / 2
-    return middle if low <= middle < high else low
+def node_line(table: Table, desks: Desks | None, part: Part, column: int, whole: bool) -> tuple[np.ndarray, int]:
+    """The column's line, valid in the part's range; and how many leading entries, of one run, are left unwritten."""
+    if desks is None:
+        return table.lines[column], 0
+    whole |= table.has_missing[column]
+    skipped = make_line(
+        table.ranks, table.cells, desks, table.lines[0], part.start, part.stop, column, whole, part.thread
+    )
+    return desks.lines[part.thread], skipped
 
 
 @inlined
@@ -110,13 +112,7 @@ def _drop_rows(team: np.ndarray, lines: np.ndarray, dropped: np.ndarray, spare: 
         mark_variation(lines[number], 0, partition(lines[number], 0, len(dropped), dropped, spare[thread]))
 
 
-def subtable(table: Table, columns: np.ndarray | None = None, dropped: np.ndarray | None = None) -> Table:
-    """These columns, in lines of its own that a tree may reorder, each starting with the rows not `dropped`."""
-    n_columns = len(table.is_category)
-    columns = np.arange(n_columns) if columns is None else columns
-    lines = table.lines[np.concatenate([columns, np.arange(n_columns, len(table.lines))])]
-    if dropped is not None:
-        spare = scratch((len(dropped) + LANES,), np.int32)
-        _drop_rows(len(lines), lines.size, lines, dropped.view(np.uint8), spare)
-    cells = table.cells._replace(offsets=table.cells.offsets[columns])
-    return Table(cells, lines, table.has_missing[columns], table.is_category[columns])
+def drop_rows(table: Table, dropped: np.ndarray) -> None:
+    """Move the rows in this mask to the end of every line."""
+    spare = scratch((len(dropped) + LANES,), np.int32)
+    _drop_rows(len(table.lines), table.lines.size, table.lines, dropped.view(np.uint8), spare)

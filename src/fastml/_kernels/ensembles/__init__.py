@@ -1,0 +1,1 @@
+"""Bagging and boosting on the tree engine."""

@@ -1,0 +1,108 @@
+"""LPBoost: the vote of stumps with the largest soft margin, by column generation.
+
+The linear programme never sees single rows, only groups whose weights move together. Each round adds the stumps with
+the largest edges, and splits the groups that lie on both sides of the margin. The two bounds that make the gap are
+taken over all rows and all stumps.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linprog
+
+from fastml._kernels.ensembles.exact import ExactTrees
+from fastml._kernels.ensembles.quantiles import lower_quantile
+from fastml._kernels.trees.forest import Forest
+
+MOST_NEW = 32  # stumps in a round: the best of each group of columns
+IDLE_ROUNDS = 4  # after which a stump without weight is dropped, but only once
+ROUNDING = 1e-9
+_NO_SEED = np.zeros(1, np.int64)
+
+
+class Vote(NamedTuple):
+    stumps: list[Forest]
+    weights: np.ndarray
+    margin: float
+    objective: float
+    nu: float
+    gap: float
+    n_rounds: int
+
+
+class _Candidate(NamedTuple):
+    stump: Forest
+    margins: np.ndarray  # int8: 1 on the rows that it gets right, else -1
+    edge: float
+
+
+def _price(trees: ExactTrees, labels: np.ndarray, costs: np.ndarray) -> list[_Candidate]:
+    n_columns, found = len(trees.table.is_category), []
+    for columns in np.array_split(np.arange(n_columns), min(n_columns, MOST_NEW)):
+        stump, leaves = trees.grow(labels[None], costs, _NO_SEED, columns)
+        is_right = stump.nodes.values[:, 0].argmax(axis=1).astype(np.int8).take(leaves[0]) == labels
+        margins = 2 * is_right.view(np.int8) - np.int8(1)
+        found.append(_Candidate(stump, margins, float((costs * margins).sum())))
+    return found
+
+
+def _solve(means: np.ndarray, totals: np.ndarray, nu: float | None) -> tuple[np.ndarray, np.ndarray, float, float]:
+    """For each stump's mean margin in each group: the groups' costs, the stumps' weights, their edge and the margin."""
+    n_stumps, n_groups = means.shape
+    bounds, whole = np.column_stack([np.zeros(n_groups), totals]), totals.sum()
+    if nu is None:
+        edge = math.sqrt(whole) / 4
+        result = linprog(-np.ones(n_groups), means, np.full(n_stumps, edge), bounds=bounds, options={"presolve": False})
+    else:
+        aim, limits = np.append(np.zeros(n_groups), 1), np.column_stack([means, -np.ones(n_stumps)])
+        bounds = np.vstack([bounds, [-np.inf, np.inf]])
+        result = linprog(aim, limits, np.zeros(n_stumps), [1 - aim], [nu * whole], bounds, options={"presolve": False})
+    if not result.success:
+        raise RuntimeError(f"The linear programme of LPBoost failed: {result.message}")
+    costs, votes = (
+        result.x[:n_groups].clip(0, totals),
+        np.where(-result.ineqlin.marginals > ROUNDING, -result.ineqlin.marginals, 0),
+    )
+    edges = (means * costs).sum(axis=1)
+    if not votes.any():  # no edge reaches the limit, so all rows are inside the margin
+        return costs, 1.0 * (np.arange(n_stumps) == edges.argmax()), float(edges.max()), 1.0
+    margin = 1 / votes.sum() if nu is None else float(result.eqlin.marginals[0])
+    return costs, votes / votes.sum(), float(edges.max()), margin
+
+
+def boost(
+    trees: ExactTrees, labels: np.ndarray, weights: np.ndarray, nu: float | None, tol: float, rounds: Iterable[int]
+) -> Vote:
+    """`labels` are 0 and 1 as int8, and the weights are positive with a mean of at least 1."""
+    groups, whole = np.unique(labels, return_inverse=True)[1], float(weights.sum())
+    kept, idle, dropped = dict[bytes, _Candidate](), dict[bytes, int](), set[bytes]()
+    found, edge = _price(trees, labels, weights), -math.inf
+    for number in rounds:
+        kept |= {np.packbits(each.margins > 0).tobytes(): each for each in found if each.edge > edge}
+        totals = np.bincount(groups, weights)
+        means = np.array([np.bincount(groups, weights * each.margins) for each in kept.values()]) / totals
+        group_costs, votes, edge, margin = _solve(means, totals, nu)
+        costs, voters = (
+            (group_costs / totals)[groups] * weights,
+            [each for each, vote in zip(kept.values(), votes, strict=True) if vote],
+        )
+        margins = sum(vote * each.margins for each, vote in zip(voters, votes[votes > 0], strict=True))
+        total, found = float(costs.sum()), _price(trees, labels, costs)
+        best_margin = lower_quantile(margins, weights, min(total / whole, 1.0))
+        objective = best_margin - float((weights * np.maximum(best_margin - margins, 0)).sum()) / total
+        gap = max(max(each.edge for each in found) / total - objective, 0.0)
+        result = Vote(
+            [each.stump for each in voters], votes[votes > 0], best_margin, objective, total / whole, gap, number + 1
+        )
+        if gap <= max(tol, ROUNDING):
+            break
+        sides = 1 + (margins > margin + ROUNDING) * 1 - (margins < margin - ROUNDING)
+        groups = np.unique(3 * groups + sides, return_inverse=True)[1]
+        for key, vote in zip(list(kept), votes, strict=True):
+            idle[key] = 0 if vote else idle.get(key, 0) + 1
+            if idle[key] > IDLE_ROUNDS and key not in dropped:
+                dropped.add(key)
+                del kept[key]
+    return result

@@ -1,0 +1,355 @@
+"""The stump of least Gini impurity on a table of numbers, for one set of weights after another.
+
+Each column's line is cut into bins once. A round adds the weights to the bins, which gives the cost of each cut between
+bins and a bound for the cuts inside each; only bins that could win are then read row by row. Nothing is subtracted, so
+rows count however light they are.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._kernels.primitives import simd
+from fastml._kernels.primitives.ranking import row_at, run_end
+from fastml._kernels.primitives.simd import Vec, signed, unsigned
+from fastml._kernels.trees.binary import SHARES, Reading, flatten
+from fastml._kernels.trees.cells import between, cell
+from fastml._kernels.trees.forest import Forest
+from fastml._kernels.trees.nodes import LEAF, NODE
+from fastml._kernels.trees.table import Table
+from fastml._runtime.compile import inlined, kernel, outlined
+from fastml._runtime.launch import claim, count_blocks, join, parallel, take_number
+from fastml._runtime.memory import scratch
+
+LANES = 8
+MOST_CLASSES = 64
+MOST_AIMED_BINS, MOST_BINS, SPREAD = 110, 248, 4
+PART_ROWS = 8192
+MIXED, SPILL = 1, 2  # a bin has several runs; a bin goes on with the run of the one before
+LEFT, RIGHT = range(2)
+TIE = 2.0**-40
+
+
+class Bins(NamedTuple):
+    slots: np.ndarray  # (n_columns, n_rows): the row's class times the width of a tally, plus its bin
+    starts: np.ndarray  # (n_columns, MOST_BINS + 1): in the line; a spill has the end of its run
+    kinds: np.ndarray
+    counts: np.ndarray  # of each column's bins
+    labels: np.ndarray
+
+
+@parallel
+def _cut_bins(team: np.ndarray, lines: np.ndarray, n_aimed: int, width: int, bins: Bins) -> None:
+    """Bins are narrow near the ends, where bounds are weak. A long run takes several, or its sums would queue."""
+    join(team)
+    n = len(bins.labels)
+    for column in claim(team):
+        line, slots, start, number = lines[column], bins.slots[column], 0, 0
+        while start < n:
+            size = max(LANES, int(np.pi / n_aimed * np.sqrt(start * (n - start))))
+            stop = run_end(line, start, n)
+            mixed = stop - start < size
+            if number >= MOST_BINS - SPREAD:
+                mixed, stop = stop < n, n
+            elif mixed:
+                first, stop = stop, min(start + size, n)
+                while stop < n and line[stop] >= 0:  # back to the start of a run
+                    stop -= 1
+                mixed = stop > first
+            n_bins = SPREAD if not mixed and 8 * (stop - start) > n else 1
+            for at in range(start, stop):
+                row = row_at(line, at)
+                slots[row] = bins.labels[row] * width + number + (at & n_bins - 1)
+            for spill in range(n_bins):
+                bins.starts[column, number + spill] = stop if spill else start
+                bins.kinds[column, number + spill] = SPILL if spill else mixed
+            start, number = stop, number + n_bins
+        bins.starts[column, number], bins.counts[column] = n, number
+
+
+@inlined
+def _fill_sides(tallies: np.ndarray, n: int, outside: np.ndarray, sides: np.ndarray) -> None:
+    """For each class and each cut from 0 to n: the weights to its left and right. `tallies` is zero from n on."""
+    for label in range(len(tallies)):
+        total = outside[LEFT, label]
+        for at in range(0, n + 1, LANES):
+            running = simd.running_sum(simd.load(tallies, (label, at), LANES)) + total
+            simd.store(sides, (LEFT, label, at), simd.shift_in(running, total))
+            total = simd.last_lane(running)
+        total = outside[RIGHT, label]
+        for at in range(n & -LANES, -1, -LANES):
+            running = simd.running_sum(simd.reverse(simd.load(tallies, (label, at), LANES))) + total
+            simd.store(sides, (RIGHT, label, at), simd.reverse(running))
+            total = simd.last_lane(running)
+
+
+@inlined
+def _side(weights: np.ndarray, at: int) -> tuple[Vec, Vec]:
+    """The costs of sides with these weights of classes, and the inverses of their totals."""
+    totals = pairs = simd.splat(0, np.float64, LANES)
+    for label in range(len(weights)):
+        some = simd.load(weights, (label, at), LANES)
+        pairs, totals = pairs + some * totals, totals + some
+    inverses = 1 / simd.maximum(totals, 2.0**-1000)
+    return pairs * inverses * 2, inverses
+
+
+@inlined
+def _least_inside(tallies: np.ndarray, sides: np.ndarray, at: int, lefts: tuple[Vec, Vec]) -> Vec:
+    """A bound on the cost of any cut inside these bins.
+
+    A row adds its squared distance from a side's mean to that side's cost, less what the mean's move gives back.
+    """
+    rights, zeros = _side(sides[RIGHT], at + 1), simd.splat(0, np.float64, LANES)
+    whole = added = left_moves = right_moves = zeros
+    for label in range(len(tallies)):
+        whole += simd.load(tallies, (label, at), LANES)
+    left_base, right_base = 2 - lefts[0] * lefts[1], 2 - rights[0] * rights[1]
+    for label in range(len(tallies)):
+        some = simd.load(tallies, (label, at), LANES)
+        left = simd.load(sides, (LEFT, label, at), LANES) * lefts[1]
+        right = simd.load(sides, (RIGHT, label, at + 1), LANES) * rights[1]
+        added += some * simd.minimum(left_base - left * 2, right_base - right * 2)
+        left, right = (
+            simd.maximum(some - some * left, (whole - some) * left),
+            simd.maximum(some - some * right, (whole - some) * right),
+        )
+        left_moves, right_moves = left_moves + left * left, right_moves + right * right
+    return lefts[0] + rights[0] + simd.maximum(added - left_moves * lefts[1] - right_moves * rights[1], 0)
+
+
+@outlined
+def _rate_cuts(
+    tallies: np.ndarray, n: int, outside: np.ndarray, sides: np.ndarray, costs: np.ndarray, bounds: np.ndarray
+) -> None:
+    """Fill `sides`, the cost of the cut before each of n groups and, if they have room, the `bounds` inside each."""
+    _fill_sides(tallies, n, outside, sides)
+    for at in range(0, n, LANES):
+        lefts = _side(sides[LEFT], at)
+        simd.store(costs, at, lefts[0] + _side(sides[RIGHT], at)[0])
+        if len(bounds):
+            simd.store(bounds, at, _least_inside(tallies, sides, at, lefts))
+
+
+@parallel
+def _survey(
+    team: np.ndarray,
+    bins: Bins,
+    weights: np.ndarray,
+    tallies: np.ndarray,
+    arrivals: np.ndarray,
+    all_sides: np.ndarray,
+    ratings: np.ndarray,
+) -> None:
+    """Leave each column's tallies in part 0. Rate it by its least cost between bins, and its least bound."""
+    thread, n_parts = join(team), len(tallies)
+    rated, outside = simd.stack_array(np.float64, 2, 256), simd.stack_array(np.float64, 2, MOST_CLASSES)
+    for label in range(MOST_CLASSES):
+        outside[LEFT, label] = outside[RIGHT, label] = 0
+    for block in claim(team):
+        part, column = divmod(block, len(ratings))
+        n, tally = bins.counts[column], tallies[part, column]
+        for label in range(len(tally)):
+            for at in range(0, n + 1, LANES):
+                simd.store(tally, (label, at), simd.splat(0, np.float64, LANES))
+        first, stop, cells = (
+            part * len(weights) // n_parts,
+            (part + 1) * len(weights) // n_parts,
+            tally.reshape(tally.size),
+        )
+        slots, some = bins.slots[column][first:stop], weights[first:stop]
+        for at in range(0, len(slots) - 3, 4):
+            word = simd.as_word(simd.load(slots, at, 4))
+            for lane in range(4):
+                cells[unsigned(word >> 16 * lane & 0xFFFF)] += some[unsigned(at + lane)]
+        for at in range(len(slots) & -4, len(slots)):
+            cells[slots[at]] += some[at]
+        if n_parts > 1 and take_number(arrivals[column]) % n_parts < n_parts - 1:
+            continue
+        tally = tallies[0, column]
+        for other in range(1, n_parts):
+            for label in range(len(tally)):
+                for at in range(0, n, LANES):
+                    added = simd.load(tallies, (other, column, label, at), LANES)
+                    simd.store(tally, (label, at), simd.load(tally, (label, at), LANES) + added)
+        _rate_cuts(tally, n, outside, all_sides[thread], rated[0], rated[1])
+        costs = bounds = simd.splat(np.inf, np.float64, LANES)
+        for at in range(0, n, LANES):
+            kinds, real = simd.load(bins.kinds, (column, at), LANES), simd.first_lanes(n - at, LANES)
+            is_cut = real & (kinds != SPILL) & ~simd.only_lane(-at, LANES)
+            costs = simd.minimum(simd.select(is_cut, simd.load(rated, (0, at), LANES), np.inf), costs)
+            bounds = simd.minimum(
+                simd.select(real & (kinds == MIXED), simd.load(rated, (1, at), LANES), np.inf), bounds
+            )
+        ratings[column, 0], ratings[column, 1] = simd.lane_min(costs), simd.lane_min(simd.minimum(costs, bounds))
+
+
+class Bench(NamedTuple):
+    """Room to rate the cuts between bins, and those inside one."""
+
+    sides: np.ndarray
+    row_tallies: np.ndarray
+    row_sides: np.ndarray
+    row_costs: np.ndarray
+
+
+@inlined
+def _keep_sides(sides: np.ndarray, cut: int, summaries: np.ndarray) -> None:
+    for label in range(summaries.shape[1]):
+        summaries[1, label], summaries[2, label] = sides[LEFT, label, cut], sides[RIGHT, label, cut]
+
+
+@inlined
+def _best_cut(
+    table: Table,
+    bins: Bins,
+    weights: np.ndarray,
+    tallies: np.ndarray,
+    ratings: np.ndarray,
+    bench: Bench,
+    summaries: np.ndarray,
+) -> tuple[int, int, int]:
+    """The column, the bin, and the rows on the left; of equal cuts the first. The children's summaries are filled."""
+    rated, outside = simd.stack_array(np.float64, 2, 256), simd.stack_array(np.float64, 2, MOST_CLASSES)
+    limit, best, found = np.inf, np.inf, (LEAF, 0, 0)
+    for column in range(len(ratings)):
+        limit = simd.minimum(limit, ratings[column, 0])
+    limit += 4 * TIE  # the weights add up to about 1
+    for column in range(len(ratings)):
+        if not ratings[column, 1] <= limit or ratings[column, 1] == np.inf:
+            continue
+        line = table.lines[column]
+        for label in range(summaries.shape[1]):
+            outside[LEFT, label] = outside[RIGHT, label] = 0
+        _rate_cuts(tallies[column], bins.counts[column], outside, bench.sides, rated[0], rated[1])
+        for number in range(bins.counts[column]):
+            start, kind = signed(bins.starts[column, number]), bins.kinds[column, number]
+            if (rated[0, number] < simd.minimum(best, limit)) & (number > 0) & (kind != SPILL):
+                best, found = rated[0, number] * (1 - TIE), (column, number, start)
+                _keep_sides(bench.sides, number, summaries)
+            if (kind != MIXED) | (rated[1, number] > limit):
+                continue
+            n = bins.starts[column, number + 1] - start
+            for label in range(summaries.shape[1]):
+                outside[LEFT, label] = bench.sides[LEFT, label, number]
+                outside[RIGHT, label] = bench.sides[RIGHT, label, number + 1]
+                for at in range(0, n + 1, LANES):
+                    simd.store(bench.row_tallies, (label, at), simd.splat(0, np.float64, LANES))
+            for at in range(n):
+                bench.row_tallies[bins.labels[row_at(line, start + at)], at] = weights[row_at(line, start + at)]
+            _rate_cuts(bench.row_tallies, n, outside, bench.row_sides, bench.row_costs, rated[1, :0])
+            place = 0
+            for at in range(0, n, LANES):
+                better = (simd.load(bench.row_costs, at, LANES) < best) & (simd.load(line, start + at, LANES) < 0)
+                lanes = simd.bits(better & simd.first_lanes(n - at, LANES)) & ~(1 if at == 0 else 0)
+                while lanes:
+                    cut, lanes = at + simd.lowest_bit(lanes), lanes & lanes - 1
+                    if bench.row_costs[cut] < best:
+                        best, place = bench.row_costs[cut] * (1 - TIE), cut
+            if place:
+                found, limit = (column, number, start + place), simd.minimum(limit, best + 5 * TIE)
+                _keep_sides(bench.row_sides, place, summaries)
+    return found
+
+
+@inlined
+def _describe(node: np.void, summary: np.ndarray) -> tuple[int, float]:
+    """Set the node's weight and cost. Return its heaviest class, and the weight of the others."""
+    weight = pairs = others = 0.0
+    heaviest = 0
+    for label in range(len(summary)):
+        pairs, weight = pairs + summary[label] * weight, weight + summary[label]
+        heaviest = label if summary[label] > summary[heaviest] * (1 + TIE) else heaviest
+    for label in range(len(summary)):
+        others += summary[label] * (label != heaviest)
+        summary[label] = simd.minimum(summary[label], summary[heaviest] * (1 - TIE * (label < heaviest)))
+    node["weight"], node["cost"], node["left"] = weight, 2 * pairs / weight, LEAF
+    return heaviest, others
+
+
+@kernel
+def _make_stump(
+    table: Table,
+    bins: Bins,
+    weights: np.ndarray,
+    tallies: np.ndarray,
+    ratings: np.ndarray,
+    bench: Bench,
+    nodes: np.ndarray,
+    summaries: np.ndarray,
+    wrong: np.ndarray,
+) -> float:
+    """Fill three nodes, their summaries, and which rows the stump gets wrong. Return their share of the weight."""
+    n, n_present = len(weights), 0
+    for label in range(summaries.shape[1]):
+        summaries[0, label] = 0
+        for number in range(bins.counts[0]):
+            summaries[0, label] += tallies[0, label, number]
+        n_present += summaries[0, label] > 0
+    column, number, position = _best_cut(
+        table, bins, weights, tallies, ratings[: len(ratings) * (n_present > 1)], bench, summaries
+    )
+    left, error = _describe(nodes[0], summaries[0])
+    nodes[0]["stop"] = n
+    if column == LEAF:
+        for row in range(n):
+            wrong[row] = bins.labels[row] != left
+        return error / nodes[0]["weight"]
+    (left, error), (right, right_error) = _describe(nodes[1], summaries[1]), _describe(nodes[2], summaries[2])
+    line, slots, width = table.lines[column], bins.slots[column], tallies.shape[2]
+    low, high = cell(table.cells, row_at(line, position - 1), column), cell(table.cells, row_at(line, position), column)
+    nodes[0]["left"], nodes[0]["column"], nodes[0]["threshold"] = 1, column, between(low, high)
+    nodes[1]["stop"], nodes[2]["start"], nodes[2]["stop"] = position, position, n
+    nodes[1]["depth"] = nodes[2]["depth"] = 1
+    # A row is right if its slot is among those of a side's bins for that side's class.
+    left_first, right_first = np.uint16(left * width), np.uint16(right * width + number)
+    for row in range(n):
+        on_left = np.uint16(slots[row] - left_first) < np.uint16(number)
+        wrong[row] = not (on_left | (np.uint16(slots[row] - right_first) < np.uint16(width - number)))
+    for at in range(bins.starts[column, number], position):
+        wrong[row_at(line, at)] = bins.labels[row_at(line, at)] != left
+    return (error + right_error) / nodes[0]["weight"]
+
+
+class Stumps:
+    """Fits one stump after another on a ranked table without categories or missing values."""
+
+    def __init__(self, table: Table, labels: np.ndarray, n_classes: int) -> None:
+        n, n_columns, n_aimed = table.n_rows, table.n_lined, min(MOST_AIMED_BINS, 8 + int(table.n_rows**0.45))
+        starts, kinds = (
+            np.zeros((n_columns, MOST_BINS + 1), np.int32),
+            np.zeros((n_columns, MOST_BINS + LANES), np.int8),
+        )
+        width = MOST_BINS + 2 * LANES
+        bins = Bins(
+            np.empty((n_columns, n), np.uint16), starts, kinds, np.empty(n_columns, np.int64), labels.astype(np.uint8)
+        )
+        _cut_bins(n_columns, 2 * n * n_columns, table.lines, n_aimed, width, bins)
+        room = int((np.diff(starts) * (kinds[:, :MOST_BINS] == MIXED)).max()) + 2 * LANES
+        n_parts = max(1, min(n // PART_ROWS, count_blocks(64, n_columns)))
+        self._table, self._bins, self._wrong = table, bins, np.empty(n, np.int8)
+        self._tallies, self._ratings = np.zeros((n_parts, n_columns, n_classes, width)), np.empty((n_columns, 2))
+        self._arrivals, self._sides = np.zeros((n_columns, 8), np.int64), scratch((2, n_classes, width), np.float64)
+        self._sides[:] = 0
+        self._bench = Bench(self._sides[0], np.empty((n_classes, room)), np.zeros((2, n_classes, room)), np.empty(room))
+        self._made: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def fit(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
+        """For weights that add up to about 1: the rows that the next stump gets wrong, and their share."""
+        (n_parts, n_columns, n_classes, _), bins = self._tallies.shape, self._bins
+        nanoseconds = n_columns * (0.5 * len(weights) + 200 * n_classes)
+        _survey(
+            n_parts * n_columns, nanoseconds, bins, weights, self._tallies, self._arrivals, self._sides, self._ratings
+        )
+        self._made.append(made := (np.zeros(3, NODE), np.zeros((3, n_classes))))
+        error = _make_stump(
+            self._table, bins, weights, self._tallies[0], self._ratings, self._bench, *made, self._wrong
+        )
+        return self._wrong, error
+
+    def forest(self, n_trees: int) -> Forest:
+        """The first so many."""
+        nodes = np.frombuffer(bytearray().join(nodes.data for nodes, _ in self._made[:n_trees]), NODE)
+        summaries, roots = np.concatenate([summaries for _, summaries in self._made[:n_trees]]), np.arange(n_trees) * 3
+        nodes["left"][roots] += np.where(nodes["left"][roots] == LEAF, 0, roots)
+        return Forest(*flatten(nodes, summaries, roots, Reading(SHARES, 1, summaries.shape[1], 1.0, 1.0))[:2])

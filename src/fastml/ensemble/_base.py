@@ -1,0 +1,181 @@
+"""What all ensembles share: their trees in one forest, its predictor, and `estimators_`."""
+
+from collections.abc import Iterable
+from copy import copy
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastml._estimator import feature_names, warn_of_column
+from fastml._inputs.examples import Examples, read_examples, read_targets
+from fastml._inputs.parameters import check_count, check_flag
+from fastml._inputs.tables import Schema
+from fastml._inputs.targets import require_one_output
+from fastml._kernels.trees.binary import BinaryTree
+from fastml._kernels.trees.forest import Forest, as_forest, merge, tree_of
+from fastml._kernels.trees.predictor import Predictor
+from fastml._runtime.progress import steps
+from fastml.tree._base import TableModel
+from fastml.tree._binary import BinaryTreeModel
+from fastml.tree._structure import restored, restored_nodes, stored_nodes
+
+
+class Grove:
+    """The trees, and what is made from them on first use."""
+
+    def __init__(self, forest: Forest) -> None:
+        self.forest = forest
+        self.predictor: Predictor | None = None
+        self.shown: Any = None  # as `estimators_`, which the user may edit
+        self.packed: list[Any] | None = None  # the members that the forest holds
+
+    def to_state(self) -> dict[str, Any]:
+        return {**stored_nodes(self.forest.nodes), "starts": self.forest.starts}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Grove":
+        return cls(Forest(restored_nodes(state), restored(state["starts"])))
+
+
+class Ensemble(TableModel):
+    verbose: int
+    _classifies: ClassVar[bool]
+    _takes_several_outputs: ClassVar[bool] = False
+    _stored: ClassVar[dict[str, Any]] = {**TableModel._stored, "_grove": Grove}
+    _grove: Grove
+
+    def _rounds(self, first: int, stop: int) -> Iterable[int]:
+        shown = check_count("verbose", int(self.verbose) if isinstance(self.verbose, bool) else self.verbose, 0)
+        return (first + step for step in steps(stop - first, type(self).__name__ if shown else None))
+
+    def _goes_on(self) -> bool:
+        """Whether this fit adds to the last."""
+        return check_flag("warm_start", getattr(self, "warm_start", False)) and "n_features_in_" in vars(self)
+
+    def _class_lists(self) -> list[np.ndarray]:
+        classes = vars(self).get("classes_", [])
+        return classes if isinstance(classes, list) else [classes]
+
+    def _check_targets(self, examples: Examples) -> None:
+        if examples.is_column:
+            warn_of_column()
+        if not self._takes_several_outputs:
+            require_one_output(len(examples.targets))
+        if self._goes_on() and (
+            len(examples.targets) != vars(self).get("n_outputs_", 1)
+            or not all(map(np.array_equal, examples.classes, self._class_lists()))
+        ):
+            raise ValueError("With warm_start, y must have the outputs and classes of the first fit.")
+
+    def _examples(self, X: Any, y: Any, sample_weight: Any) -> Examples:
+        if self._goes_on():
+            table = self._new_table(X)
+            examples = Examples(table, self._schema, *read_targets(y, sample_weight, table.shape[0], self._classifies))
+        else:
+            examples = read_examples(X, y, sample_weight, self._classifies)
+        self._check_targets(examples)
+        return examples
+
+    def _finish(self, source: Any, examples: Examples, forest: Forest | None, **attributes: Any) -> None:
+        """Replace all the fitted attributes."""
+        names = feature_names(source)
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
+        self._set_fitted(examples.X, names, _schema=examples.schema, _grove=forest and Grove(forest), **attributes)
+
+    def _forest(self) -> Forest:
+        self._require_fitted()
+        return self._grove.forest
+
+    def _votes(self, forest: Forest) -> tuple[np.ndarray | None, ...]:
+        """The predictor's values, scales and outlets."""
+        return ()
+
+    def _predictor(self) -> Predictor:
+        forest, grove = self._forest(), self._grove
+        if grove.predictor is None:
+            grove.predictor = Predictor(forest, self.n_features_in_, *self._votes(forest))
+        return grove.predictor
+
+
+class OpenEnsemble(Ensemble):
+    """Its members are estimators: fastml's trees, which the grove holds, or else `_others`."""
+
+    estimator_: Any
+    _others: list[Any]
+    _seeds: np.ndarray
+
+    def _member_classes(self) -> list[np.ndarray]:
+        return [np.arange(len(each)) for each in self._class_lists()]
+
+    def _as_member(self, tree: BinaryTree, number: int, schema: Schema, names: np.ndarray | None) -> Any:
+        member = copy(self.estimator_)
+        member.random_state = int(self._seeds[number % len(self._seeds)])
+        if names is not None and not schema.is_plain:  # as in scikit-learn, members of numbers take arrays
+            member.feature_names_in_ = names
+        return member._adopt(tree, schema, self._member_classes())
+
+    def _unpack(self, forest: Forest) -> Any:
+        names = vars(self).get("feature_names_in_")
+        return [
+            self._as_member(tree_of(forest, number), number, self._schema, names) for number in range(forest.n_trees)
+        ]
+
+    def _repack(self, number: int, member: Any, schema: Schema | None = None) -> Forest:
+        if not isinstance(member, BinaryTreeModel) or not member._schema.reads_as(schema or self._schema):
+            raise ValueError(f"estimators_[{number}] must be a fastml tree fitted on the same columns and categories.")
+        return as_forest(member.tree_.nodes)
+
+    @property
+    def estimators_(self) -> Any:
+        """The fitted members. Removing or adding some changes the ensemble."""
+        self._require_fitted()
+        if (grove := self._grove) is None:
+            return self._others
+        if grove.shown is None:
+            grove.shown = self._unpack(grove.forest)
+            grove.packed = _flat(grove.shown).copy()
+        return grove.shown
+
+    @estimators_.setter
+    def estimators_(self, members: Any) -> None:
+        self._require_fitted()
+        if self._grove is None:
+            self._others = members
+        else:
+            self._grove.shown = members
+
+    def _forest(self) -> Forest:
+        self._require_fitted()
+        grove = self._grove
+        if grove.shown is not None and (members := _flat(grove.shown)) != grove.packed:
+            if not members:
+                raise ValueError("estimators_ is empty.")
+            grove.forest = merge([self._repack(number, member) for number, member in enumerate(members)])
+            grove.packed, grove.predictor = members.copy(), None
+            self._seeds = np.array([each.random_state if isinstance(each.random_state, int) else 0 for each in members])
+        return grove.forest
+
+    def __getstate__(self) -> dict[str, Any]:
+        if vars(self).get("_grove"):
+            self._forest()
+        return super().__getstate__()
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __bool__(self) -> bool:
+        return True
+
+
+def _flat(members: Any) -> list[Any]:
+    return (
+        members
+        if type(members) is list
+        else members.ravel().tolist()
+        if isinstance(members, np.ndarray)
+        else list(members)
+    )
