@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder
 from strategies import assert_within, seeds
 from tables import tables
 
-from fastml import ensemble, reference
+from fastml import ensemble, reference, tree
 from fastml.ensemble import BaggingClassifier, BaggingRegressor, RandomSubspaceClassifier
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -40,7 +40,8 @@ def members_and_columns(model):
 def test_bagged_trees_match_the_reference(criterion, data, draws, seed):
     table = data.draw(tables(criterion, min_rows=10, max_rows=50))
     draws["max_features"] = data.draw(st.integers(1, table.X.shape[1]))
-    model = fit(kind_of(ensemble, "Bagging", criterion == "gini")(n_estimators=3, random_state=seed, **draws), table)
+    in_order = kind_of(tree, "DecisionTree", criterion == "gini")()  # the default breaks ties at random
+    model = fit(kind_of(ensemble, "Bagging", criterion == "gini")(in_order, 3, random_state=seed, **draws), table)
     queries = table.queries()
     expected = reference.forest_average(regrow(model, table, criterion), queries)[:, 0]
     assert_close(outputs(model, table.raw(queries)).reshape(expected.shape), expected, len(table.y))
@@ -128,7 +129,7 @@ def test_only_rows_that_were_out_of_bag_are_scored():
 
 def test_random_subspaces_take_every_row_and_half_of_the_columns():
     X, y, _, _ = table = table_for(3, ["normal"] * 6, 60)
-    model = fit(RandomSubspaceClassifier(random_state=0), table)
+    model = fit(RandomSubspaceClassifier(DecisionTreeClassifier(), random_state=0), table)
     assert_array_equal(counts_of(model, 60), np.ones((10, 60)))
     assert {len(set(own)) for own in model.estimators_features_} == {3}
     assert len({frozenset(own) for own in model.estimators_features_}) > 1

@@ -94,6 +94,7 @@ def test_each_loss_is_scikit_learns(loss, n_classes):
 )
 def test_init_is_scikit_learns(init, n_classes):
     table = untied_table(n_classes)
+    table = table._replace(X=table.X.astype(np.float32))  # as scikit-learn hands it to `init`
     assert_close(*(outputs(model, table.X) for model in both(table, n_classes, init=init)), 400, 5)
 
 

@@ -17,6 +17,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, update_wrapper
 from typing import Any
 
@@ -44,6 +46,9 @@ _DRIVER_TYPE = ir.FunctionType(_WORD, [_WORD] * 3)
 
 # A worker process that finds Numba's threads already started may have inherited them through a fork.
 _inherited_threads = threading_layers._is_initialized and multiprocessing.parent_process() is not None
+
+
+_sleepers = ContextVar("fastml_sleeping_threads", default=False)
 
 
 def _slot(context: Any, builder: Any, array_type: Any, array: Any, slot: int) -> Any:
@@ -186,7 +191,9 @@ def run_team(worker: Compiled, start: int, stop: int, run: int, n_threads: int, 
     if n_threads == 1:
         worker(np.array((start, stop, stop, 0, 0, 0, 0), np.int64), *args)
         return
-    driver = 0 if forked() or _inherited_threads else _driver_address()  # GNU OpenMP kills a forked child
+    driver = (
+        0 if forked() or _inherited_threads or _sleepers.get() else _driver_address()
+    )  # GNU OpenMP kills a forked child
     team = np.array((start, stop, run, 0, 0, n_threads if driver else 0, driver), np.int64)
     if driver:
         usual = numba.get_num_threads()
@@ -233,6 +240,16 @@ def parallel(function: Compiled) -> Callable[..., None]:
             done = stop
 
     return update_wrapper(launch, worker, updated=())
+
+
+@contextmanager
+def sleeping_threads() -> Iterator[None]:
+    """Launch on plain threads: OpenMP's spin for milliseconds afterwards, on the cores that `each_on_a_thread` needs."""
+    token = _sleepers.set(True)
+    try:
+        yield
+    finally:
+        _sleepers.reset(token)
 
 
 def each_on_a_thread(job: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:

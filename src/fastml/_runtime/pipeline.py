@@ -20,7 +20,11 @@ _UNUSED_PASSES = {
 
 @cache
 def _untuned_machine(features: str) -> Any:
-    """The target's features without its tuning, under which LLVM unrolls every loop many times over."""
+    """The target's features without its tuning, under which LLVM unrolls every loop many times over.
+
+    Hardware gathers and scatters, which it would use wherever it can, are slower than single loads on most x86 CPUs.
+    """
+    features += ",+prefer-no-gather,+prefer-no-scatter" if "+avx2" in features else ""
     return binding.Target.from_triple(binding.get_process_triple()).create_target_machine(features=features)
 
 

@@ -103,7 +103,7 @@ class Averaging(OpenEnsemble):
         sums, counts = np.zeros((X.shape[0], forest.nodes.values[0].size)), np.zeros(X.shape[0])
         for first in range(0, len(seeds), step):
             outside = sampler.counts(seeds[first : first + step]) == 0
-            predictor.add(X, sums, (first, first + len(outside)), outside)
+            predictor.add(X, sums, (first, first + len(outside)), outside.view(np.int8))
             counts += outside.sum(axis=0, dtype=np.int32)
         return sums, counts
 

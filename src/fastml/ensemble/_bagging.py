@@ -15,6 +15,7 @@ from fastml._inputs.tables import Schema
 from fastml._inputs.targets import with_class_weights
 from fastml._kernels.ensembles.sampling import Sampler
 from fastml._kernels.trees.forest import Forest, some_trees, with_columns
+from fastml._runtime.launch import sleeping_threads
 from fastml._runtime.threads import thread_limit
 from fastml.ensemble._averaging import Averaging, AveragingClassifier, AveragingRegressor
 from fastml.ensemble._wrapping import Wrapper, seeded, take_columns, take_rows
@@ -93,7 +94,7 @@ class _Bagging(Wrapper, Averaging):
         is_tree = self._is_tree(template) and not fit_params
         if self._goes_on() and is_tree != (self._grove is not None):
             raise ValueError("With warm_start, estimator must stay of the same kind.")
-        with thread_limit(self.n_jobs):
+        with thread_limit(self.n_jobs), sleeping_threads():
             examples = (self._examples if is_tree else self._given_examples)(X, y, sample_weight)
             sampler, (seeds, n_kept) = self._sampler(examples), self._all_seeds()
             new = self._draw_columns(examples.X.shape[1], seeds[n_kept:])

@@ -27,7 +27,7 @@ from fastml._kernels.ensembles.boosting import boost
 from fastml._kernels.ensembles.losses import LOGISTIC, NAMES, Loss, Scores, best_constant, to_scores
 from fastml._kernels.ensembles.sampling import held_out
 from fastml._runtime.threads import thread_limit
-from fastml.ensemble._boosted import BoostedClassifier, BoostedRegressor, Booster, split_rows
+from fastml.ensemble._boosted import BoostedClassifier, BoostedRegressor, Booster, check_validation_fraction, split_rows
 from fastml.ensemble._constraints import by_column, declared_categories, interacting_groups
 from fastml.ensemble._wrapping import as_given, take_rows
 from fastml.tree._base import limit_of
@@ -79,6 +79,7 @@ class _HistGradientBoosting(Booster):
             None if self.max_leaf_nodes is None else check_count("max_leaf_nodes", self.max_leaf_nodes, 2),
             limit_of("min_samples_leaf", check_count("min_samples_leaf", self.min_samples_leaf)),
             check_rate("l2_regularization", self.l2_regularization, True),
+            float(self.learning_rate),
             as_directions(by_column(self.monotonic_cst, names, len(is_category)), is_category, examples.classes, 1),
             check_share("max_features", self.max_features),
             interacting_groups(self.interaction_cst, names, len(is_category)),
@@ -94,6 +95,8 @@ class _HistGradientBoosting(Booster):
 
     def _parts(self, whole: _Part, seed: int, X_val: Any, y_val: Any, weights_val: Any) -> tuple[list[_Part], bool]:
         """The training part and any to validate on, and whether to stop early."""
+        if self.validation_fraction is not None:
+            check_validation_fraction(self.validation_fraction)
         is_given = X_val is not None or y_val is not None
         if isinstance(self.early_stopping, str) and check_choice("early_stopping", self.early_stopping, ("auto",)):
             stops = len(whole.rows) > STOPS_EARLY_PAST_ROWS

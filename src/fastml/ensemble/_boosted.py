@@ -22,13 +22,17 @@ from fastml.tree._shap import shap_model
 _OBJECTIVES = {"log_loss": "binary_crossentropy", "squared_error": "squared_error", "absolute_error": "absolute_error"}
 
 
+def check_validation_fraction(fraction: Any) -> None:
+    if isinstance(fraction, Integral):
+        check_count("validation_fraction", fraction)
+    else:
+        check_share("validation_fraction", fraction, closed="neither")
+
+
 def split_rows(examples: Examples, fraction: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows to train on, and those to validate on: a share or a number of them."""
     n = examples.X.shape[0]
-    if isinstance(fraction, Integral):
-        n_held = check_count("validation_fraction", fraction)
-    else:
-        n_held = math.ceil(check_share("validation_fraction", fraction, closed="neither") * n)
+    n_held = fraction if isinstance(fraction, Integral) else math.ceil(fraction * n)
     held = held_out(seed, n, min(n_held, n), examples.targets[0] if examples.classes else None)
     if n_held >= n or not held.any():
         raise ValueError(f"validation_fraction={fraction} cannot be taken from {n} sample(s). Turn early stopping off.")

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 
 from fastml._inputs.targets import with_class_weights
 from fastml._kernels.trees.forest import impurity_falls, tree_of
+from fastml._runtime.launch import sleeping_threads
 from fastml._runtime.threads import thread_limit
 from fastml.ensemble._averaging import Averaging, AveragingClassifier, AveragingRegressor
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
@@ -32,7 +33,7 @@ class _Forest(MultiOutputMixin, Averaging):
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError("max_samples cannot be set if bootstrap=False.")
         template = self._tree(**{name: getattr(self, name) for name in _TREE_PARAMETERS})
-        with thread_limit(self.n_jobs):
+        with thread_limit(self.n_jobs), sleeping_threads():
             examples, class_weight = self._examples(X, y, sample_weight), getattr(self, "class_weight", None)
             by_class = partial(with_class_weights, classes=examples.classes, numbers=examples.targets)
             weigh = None

@@ -18,7 +18,7 @@ from fastml._kernels.ensembles.sampling import member_seeds
 from fastml._kernels.trees.forest import Forest, impurity_falls
 from fastml._runtime.threads import thread_limit
 from fastml.ensemble._base import OpenEnsemble
-from fastml.ensemble._boosted import BoostedClassifier, BoostedRegressor, Booster, split_rows
+from fastml.ensemble._boosted import BoostedClassifier, BoostedRegressor, Booster, check_validation_fraction, split_rows
 from fastml.ensemble._wrapping import as_given, take_rows
 from fastml.tree import DecisionTreeRegressor
 from fastml.tree._base import LogProbabilities
@@ -66,6 +66,7 @@ class _GradientBoosting(Booster, OpenEnsemble):
             warnings.warn("The parameter `criterion` has no effect. Leave it out.", FutureWarning, stacklevel=2)
         n, rate = check_count("n_estimators", self.n_estimators), check_rate("learning_rate", self.learning_rate, True)
         share, tol = check_share("subsample", self.subsample), check_size("tol", self.tol)
+        check_validation_fraction(self.validation_fraction)
         patience = 0 if self.n_iter_no_change is None else check_count("n_iter_no_change", self.n_iter_no_change)
         n_done, template = (
             self._rounds_done("n_estimators", n),

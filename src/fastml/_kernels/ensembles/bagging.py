@@ -31,6 +31,7 @@ def grow_bag(
 
     `weigh` turns one tree's counts of the rows into their weights.
     """
+    targets = targets.astype(np.uint16) if 0 < recipe.n_classes <= 2**16 else targets
     own, n_threads = threading.local(), thread_count()
     size = min(BATCH_ROWS // table.n_rows, count_blocks(len(seeds), 4 * n_threads if table.n_rows > 500 else 1))
     size = 1 if weigh or columns else max(size, 1)

@@ -7,10 +7,10 @@ import numpy as np
 
 from fastml._kernels.ensembles.binned_growing import N_NODES, TWIG, Choices, Limits, Shards, Space, Tree, grow_tree
 from fastml._kernels.ensembles.binned_splits import SPLIT, Terms
-from fastml._kernels.ensembles.binning import Binning, bin_rows
+from fastml._kernels.ensembles.binning import Binning, bin_rows, usual_bins
 from fastml._kernels.ensembles.boosting import Round
 from fastml._kernels.ensembles.histograms import LANES, MOST_COLUMNS, PAIRS, PLANE, TOTAL_BITS, Inputs
-from fastml._kernels.ensembles.losses import Loss, Scores
+from fastml._kernels.ensembles.losses import LOGISTIC, Loss, Scores
 from fastml._kernels.ensembles.quantiles import interpolated_quantile
 from fastml._kernels.trees.binary import LEVELS, BinaryTree, Reading, category_lists, category_splits, flatten
 from fastml._kernels.trees.forest import Forest
@@ -20,6 +20,7 @@ from fastml._runtime.memory import aligned_empty, require_memory, scratch
 from fastml._runtime.threads import thread_count
 
 LEAST_CURVATURE = 1e-3  # of a side, for weights of about 1
+LONGEST_STEP = 10.0  # in log-odds; on rare classes, Newton steps of hundreds make the scores diverge
 KEPT_BYTES = 2**28  # of histograms
 SHARD_ROWS = 1024
 
@@ -29,6 +30,7 @@ class Settings(NamedTuple):
     max_leaves: int | None
     least_rows: int
     penalty: float
+    rate: float
     directions: np.ndarray  # empty for none
     column_share: float
     groups: list[list[int]] | None  # of columns that may meet on a path
@@ -50,6 +52,7 @@ class BinnedLearner:
         (n, n_columns), n_held = X.shape, 0 if held is None else len(held)
         require_memory(2 * X.size + 12 * n, "The binned table", "Use fewer rows or columns.")
         by_column, self._by_row = bin_rows(X, held, binning)
+        self._usual = usual_bins(by_column)
         self._binning, self._settings, self._n_held = binning, settings, n_held
         self._least_curvature = LEAST_CURVATURE * (1.0 if weights is None else min(1.0, float(weights.mean())))
         n_leaves = max(1, min(n // settings.least_rows, settings.max_leaves or n, 2 ** min(settings.max_depth, 40)))
@@ -101,7 +104,7 @@ class BinnedLearner:
             zip(seeds.tolist(), scores.slope_sizes.tolist(), strict=True)
         ):
             slope_scale, scale = _scale(slope_total), _scale(max(curvature_total, self._least_curvature))
-            inputs = Inputs(self._by_row, self._binning.counts, scores.slopes[score], slope_scale, scale)
+            inputs = Inputs(self._by_row, self._binning.counts, self._usual, scores.slopes[score], slope_scale, scale)
             terms = Terms(
                 max(settings.penalty * scale, 2.0**-20), settings.least_rows, self._least_curvature * scale, scale
             )
@@ -114,6 +117,9 @@ class BinnedLearner:
             values.append(tree.twigs["value"][:n] * (scale / slope_scale))
             n_nodes += n
         self._values.append(np.concatenate(values) if len(values) > 1 else values[0])
+        if loss.kind == LOGISTIC:
+            longest = LONGEST_STEP / settings.rate
+            np.minimum(np.maximum(self._values[-1], -longest), longest, out=self._values[-1])
         held = np.ascontiguousarray(self._leaves[:, -self._n_held :]) if self._n_held else None
         return Round(self._values[-1], self._leaves, held)
 

@@ -30,7 +30,7 @@ TWIG = np.dtype(
 )
 DIVIDE, SEARCH, LABEL = range(3)
 NO_SLOT = -1
-BY_SHARD_FROM_ROWS = 700  # in each
+BY_SHARD_FROM_ROWS = 1500  # in each
 # The slots of `Tree.state`. PARENT is the node being split, or -1 at first; SMALL is the child whose rows are added.
 STAGE, N_NODES, PARENT, SMALL, SEARCHES, BY_SHARD, SUBTRACTS, N_FREE, HEAP = range(9)
 

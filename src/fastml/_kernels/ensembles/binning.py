@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml._kernels.ensembles.histograms import MOST_COLUMNS
 from fastml._kernels.ensembles.sampling import Sampler
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.simd import unsigned
@@ -11,7 +12,8 @@ from fastml._kernels.trees.cells import Cells, as_cells, value_at
 from fastml._runtime.launch import claim, count_blocks, each_on_a_thread, join, parallel
 
 SAMPLED_ROWS = 200_000
-BLOCK_ROWS, LANES = 512, 8
+BLOCK_ROWS = 512
+SKIPPED_FROM_COLUMNS, MOST_UNUSUAL = 32, 0.25
 THREADS_FROM_VALUES = 2**19
 
 
@@ -105,7 +107,7 @@ def _fill_bins(
 def bin_rows(X: np.ndarray, held: np.ndarray | None, binning: Binning) -> tuple[np.ndarray, np.ndarray]:
     """The bins of X and then `held` by column, and those of X alone by row, flat."""
     by_column = np.empty((X.shape[1], len(X) + (0 if held is None else len(held))), np.uint8)
-    by_row = np.zeros(X.size + LANES, np.uint8)
+    by_row = np.zeros(X.size + MOST_COLUMNS, np.uint8)
     for rows, first, out in ((X, 0, by_row), (held, len(X), by_row[:0])):
         if rows is not None:
             _fill_bins(
@@ -119,3 +121,15 @@ def bin_rows(X: np.ndarray, held: np.ndarray | None, binning: Binning) -> tuple[
                 out,
             )
     return by_column, by_row
+
+
+def usual_bins(by_column: np.ndarray) -> np.ndarray:
+    """Each column's most frequent bin, padded, if a wide table is mostly those; else nothing."""
+    n_columns, sample = len(by_column), by_column[:, :: by_column.shape[1] // 256 + 1]
+    if n_columns >= SKIPPED_FROM_COLUMNS:
+        counts = np.bincount((sample + 256 * np.arange(n_columns)[:, None]).ravel(), minlength=256 * n_columns).reshape(
+            -1, 256
+        )
+        if counts.max(axis=1).sum() >= (1 - MOST_UNUSUAL) * sample.size:
+            return np.append(counts.argmax(axis=1), np.zeros(MOST_COLUMNS)).astype(np.uint8)
+    return np.empty(0, np.uint8)

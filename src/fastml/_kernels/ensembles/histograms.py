@@ -18,8 +18,8 @@ TOTAL_BITS, COUNT_BITS = 48, 15
 SLOPE, CURVATURE, COUNT = range(3)
 PLANE = 256 + LANES
 PAIRS = 2 * (256 + 4)  # so that the same bin of each column is in another set of the cache
-BATCH_ROWS, MOST_COLUMNS, AHEAD = 2048, 64, 24
-BATCH_WORDS = 2 * BATCH_ROWS
+BATCH_ROWS, MOST_COLUMNS, AHEAD = 1024, 64, 16
+MOST_GROUPS, GROUP_WORDS, PAIR_WORDS = MOST_COLUMNS // LANES, BATCH_ROWS + LANES, 2 * BATCH_ROWS
 _MAGIC = 1.5 * 2.0**52  # a whole number added to it is in the low bits
 _MAGIC_BITS = int(np.float64(_MAGIC).view(np.int64))
 
@@ -27,36 +27,86 @@ _MAGIC_BITS = int(np.float64(_MAGIC).view(np.int64))
 class Inputs(NamedTuple):
     by_row: np.ndarray
     counts: np.ndarray  # of each column's bins, without that of missing values
+    usual: np.ndarray  # each column's most frequent bin, if skipping those is faster; else empty
     slopes: np.ndarray  # and curvatures, in turn
     slope_scale: float
     curvature_scale: float
 
 
 @inlined
-def _gather_pairs(inputs: Inputs, rows: np.ndarray, first: int, pairs: np.ndarray) -> None:
+def _gather(
+    inputs: Inputs, rows: np.ndarray, first: int, width: int, starts: np.ndarray, pairs: np.ndarray, words: np.ndarray
+) -> None:
+    """For a batch of the rows: their pairs, and from each of the `starts` a word of their bins."""
     scales = simd.interleave(
         simd.splat(inputs.slope_scale, np.float64, 1), simd.splat(inputs.curvature_scale, np.float64, 1)
     )
     shifts = simd.interleave(simd.splat(0, np.int64, 1), simd.splat(COUNT_BITS, np.int64, 1))
-    n_columns, last = len(inputs.counts), len(rows) - 1
+    n_columns, last, bins = len(inputs.counts), len(rows) - 1, inputs.by_row[first:]
     for at in range(min(len(rows), BATCH_ROWS)):
         row, later = np.uint32(rows[at]), np.uint32(rows[unsigned(min(at + AHEAD, last))])
         simd.prefetch(inputs.slopes, 2 * later)
-        simd.prefetch(inputs.by_row, row * n_columns + first)
+        simd.prefetch(bins, later * n_columns)
+        simd.prefetch(bins, later * n_columns + width - 1)
         whole = simd.reinterpret(simd.load(inputs.slopes, 2 * row, 2) * scales + _MAGIC, np.int64) - _MAGIC_BITS
         simd.store(pairs, 2 * at, whole << shifts | shifts & 1)
+        for group in range(len(starts)):
+            words[group, at] = simd.as_word(simd.load(bins, row * n_columns + starts[group], LANES))
 
 
 @inlined
-def _add_pairs(bins: np.ndarray, step: int, rows: np.ndarray, pairs: np.ndarray, width: int, sums: np.ndarray) -> None:
-    """Add to up to LANES columns."""
-    for at in range(len(rows)):
-        word, pair = simd.as_word(simd.load(bins, np.uint32(rows[at]) * step, LANES)), simd.load(pairs, 2 * at, 2)
-        for column in range(LANES):
-            if column == width:
-                break
+def _add_columns(words: np.ndarray, pairs: np.ndarray, width: int, sums: np.ndarray) -> None:
+    for at in range(len(words)):
+        word, pair = words[at], simd.load(pairs, 2 * at, 2)
+        for column in range(width):
             place = column * PAIRS + 2 * (word >> 8 * column & 255)
             simd.store(sums, place, simd.load(sums, place, 2) + pair)
+
+
+@inlined
+def _add_group(words: np.ndarray, pairs: np.ndarray, width: int, sums: np.ndarray) -> None:
+    """With the usual widths as constants, so that the loop over them is unrolled."""
+    if width == 8:
+        _add_columns(words, pairs, 8, sums)
+    elif width == 7:
+        _add_columns(words, pairs, 7, sums)
+    elif width == 6:
+        _add_columns(words, pairs, 6, sums)
+    elif width == 5:
+        _add_columns(words, pairs, 5, sums)
+    elif width == 4:
+        _add_columns(words, pairs, 4, sums)
+    else:
+        _add_columns(words, pairs, width & 3, sums)
+
+
+@inlined
+def _add_unusual(inputs: Inputs, rows: np.ndarray, first: int, width: int, pairs: np.ndarray, sums: np.ndarray) -> Vec:
+    """Add to all bins but the usual ones, and return the total of the pairs."""
+    usual, real, total = simd.load(inputs.usual, first, MOST_COLUMNS), ~(-2 << width - 1), simd.splat(0, np.int64, 2)
+    for at in range(len(rows)):
+        bins, pair = (
+            inputs.by_row[unsigned(np.uint32(rows[at]) * len(inputs.counts) + first) :],
+            simd.load(pairs, 2 * at, 2),
+        )
+        waiting, total = simd.bits(simd.load(bins, 0, MOST_COLUMNS) != usual) & real, total + pair
+        while waiting:
+            column, waiting = simd.lowest_bit(waiting), waiting & waiting - 1
+            place = column * PAIRS + 2 * bins[unsigned(column)]
+            simd.store(sums, place, simd.load(sums, place, 2) + pair)
+    return total
+
+
+@inlined
+def _fill_usual(usual: np.ndarray, counts: np.ndarray, total: Vec, sums: np.ndarray) -> None:
+    """The usual bins get what the others leave of the total."""
+    for column in range(len(counts)):
+        others = simd.splat(0, np.int64, PAIRED)
+        for at in range(0, counts[column] + 1, LANES):
+            others += simd.load(sums, column * PAIRS + 2 * at, PAIRED)
+        (slopes, packed), place = simd.separate(others), column * PAIRS + 2 * usual[column]
+        simd.store(sums, place, total)
+        sums[place], sums[place + 1] = sums[place] - simd.lane_sum(slopes), sums[place + 1] - simd.lane_sum(packed)
 
 
 @inlined
@@ -84,24 +134,29 @@ def add_rows(
 
     `sums` is scratch space, zero before and after.
     """
-    pairs, n_added, adds = simd.stack_array(np.int64, None, BATCH_WORDS), 0, False
-    n_groups = (stop - first + LANES - 1) // LANES
+    pairs, words = simd.stack_array(np.int64, None, PAIR_WORDS), simd.stack_array(np.int64, MOST_GROUPS, GROUP_WORDS)
+    starts, width, counts = simd.stack_array(np.int64, None, PAIRED), stop - first, inputs.counts[first:stop]
+    n_groups, n_added, adds = 0 if len(inputs.usual) else (width + LANES - 1) // LANES, 0, False
+    for group in range(n_groups + 1):
+        starts[group] = group * width // max(n_groups, 1)
+    total = zeros = simd.splat(0, np.int64, 2)
     for number in range(len(ranges) + 1):
         start, end = (ranges[number, 0], ranges[number, 1]) if number < len(ranges) else (0, 1)
         for at in range(start, end, BATCH_ROWS):
             if number == len(ranges) or n_added + BATCH_ROWS >= 2**COUNT_BITS:
-                _flush(sums, inputs.counts[first:stop], adds, planes[first:])
-                n_added, adds = 0, True
+                if not n_groups:
+                    _fill_usual(inputs.usual[first:], counts, total, sums)
+                _flush(sums, counts, adds, planes[first:])
+                n_added, adds, total = 0, True, zeros
                 if number == len(ranges):
                     return
-            rows = order[at : min(at + BATCH_ROWS, end)]
-            _gather_pairs(inputs, order[at:end], first, pairs)
+            n = min(BATCH_ROWS, end - at)
+            _gather(inputs, order[at:end], first, width, starts[:n_groups], pairs, words)
             for group in range(n_groups):
-                low, high = group * (stop - first) // n_groups, (group + 1) * (stop - first) // n_groups
-                _add_pairs(
-                    inputs.by_row[first + low :], len(inputs.counts), rows, pairs, high - low, sums[low * PAIRS :]
-                )
-            n_added += len(rows)
+                _add_group(words[group][:n], pairs, starts[group + 1] - starts[group], sums[starts[group] * PAIRS :])
+            if not n_groups:
+                total += _add_unusual(inputs, order[at : at + n], first, width, pairs, sums)
+            n_added += n
 
 
 @inlined

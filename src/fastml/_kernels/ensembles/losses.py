@@ -44,7 +44,7 @@ def _terms(loss: Loss, y: Vec, raw: Vec, wants_value: bool) -> tuple[Vec, Vec, V
     if loss.kind == SQUARED:
         return residuals * residuals * 0.5, residuals, ones
     if loss.kind == ABSOLUTE:
-        return sizes, simd.select(residuals > 0, ones, -1), ones
+        return sizes, simd.select(residuals >= 0, ones, -1), ones
     if loss.kind == QUANTILE:
         slopes = simd.select(residuals >= 0, ones * loss.share, loss.share - 1)
         return residuals * slopes, slopes, ones

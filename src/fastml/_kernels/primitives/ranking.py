@@ -65,6 +65,14 @@ def mark_variation(line: np.ndarray, start: int, stop: int) -> None:
 
 
 @inlined
+def carry_runs(starts: int, kept: int, waiting: int) -> tuple[int, int]:
+    """Of LANES entries, the kept ones that start a run once the others are gone; and whether a start still waits."""
+    others = kept ^ (2**LANES - 1)
+    carried = others + (starts & others) + waiting  # adding carries a bit past the other lanes
+    return (starts | carried) & kept, carried >> LANES
+
+
+@inlined
 def _survey(values: np.ndarray) -> tuple[float, float, int, bool]:
     """The least and the greatest value, the number missing, and whether all are whole numbers."""
     low, high = simd.splat(np.inf, values.dtype, LANES), simd.splat(-np.inf, values.dtype, LANES)

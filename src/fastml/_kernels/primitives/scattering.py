@@ -12,7 +12,8 @@ from fastml._kernels.primitives import vector_ir as v
 from fastml._kernels.primitives.vector_ir import INT32, INT64, Vector
 from fastml._runtime.compile import CPU_FEATURES, inlined
 
-LANES = 8
+LANES, WIDE = 8, 16
+HAS_MASKS = v.VECTOR_BYTES == 64 and "avx512bw" in CPU_FEATURES  # so that masked stores are fast too
 # For each mask of lanes: those in it, then the others.
 _CHOSEN_FIRST = (~np.arange(2**LANES)[:, None] >> np.arange(LANES) & 1).argsort(axis=1, kind="stable").astype(np.int8)
 
@@ -76,3 +77,40 @@ def _permute(_: Any, vector: Any, sources: Any) -> Any:
 def compress(vector: simd.Vec, mask: int) -> simd.Vec:
     """Of LANES lanes, move those whose bits are in the mask to the front, in order."""
     return _permute(vector, simd.convert(simd.load(_CHOSEN_FIRST, (mask, 0), LANES), np.int32))
+
+
+@intrinsic
+def _halves(_: Any, vector: Any) -> Any:
+    halves = types.UniTuple(Vector(vector.dtype, LANES), 2)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        parts = [v.shuffle(builder, args[0], args[0], range(first, first + LANES)) for first in (0, LANES)]
+        return context.make_tuple(builder, halves, parts)
+
+    return halves(vector), emit
+
+
+@intrinsic
+def _compress_wide(_: Any, vector: Any, mask: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not HAS_MASKS:
+            return args[0]
+        return v.call_llvm(builder, "x86.avx512.mask.compress.v16i32", args[0].type, args[0], args[0], args[1])
+
+    return vector(vector, mask), emit
+
+
+@inlined
+def put_chosen(out: np.ndarray, at: int, vector: simd.Vec, mask: int, stays_inside: bool) -> None:
+    """Of WIDE int32 lanes, write those in the mask from `out[at]` on, and up to WIDE values in all.
+
+    `stays_inside` keeps it from writing past the end of `out`, and needs HAS_MASKS.
+    """
+    if not HAS_MASKS:
+        low, high = _halves(vector)
+        simd.store(out, at, compress(low, mask & 2**LANES - 1))
+        simd.store(out, at + simd.count_bits(mask & 2**LANES - 1), compress(high, mask >> LANES))
+    elif stays_inside:
+        simd.store_rest(out, at, _compress_wide(vector, simd.lanes_of(mask, WIDE)))
+    else:
+        simd.store(out, at, _compress_wide(vector, simd.lanes_of(mask, WIDE)))

@@ -11,8 +11,9 @@ from fastml._kernels.trees.classes import are_whole, class_criterion, summary_wi
 from fastml._kernels.trees.criterion import Criterion
 from fastml._kernels.trees.forest import Forest, as_forest, merge, tree_of
 from fastml._kernels.trees.growing import Grower
-from fastml._kernels.trees.means import Margin, Poisson, SquaredError
+from fastml._kernels.trees.means import Margin, Poisson, SquaredError, TwoClasses
 from fastml._kernels.trees.medians import absolute_error
+from fastml._kernels.trees.nodes import set_thresholds
 from fastml._kernels.trees.options import IN_ORDER, Options
 from fastml._kernels.trees.sowing import Plot, sow
 from fastml._kernels.trees.splitting import Rules
@@ -68,9 +69,15 @@ def _classification(recipe: Recipe, labels: np.ndarray, weights: np.ndarray | No
         reading = Reading(TWO_SHARES, 1, 2, 1.0, 1.0)
         return Objective(_means(Margin, labels.astype(np.int8, copy=False), weights), 2, reading)
     whole = are_whole(weights, n_rows)
-    if recipe.criterion == "gini" and n_classes == 2 and whole:
-        reading = Reading(TWO_SHARES, n_outputs, 2, 2 / n_outputs, 1.0)
-        return Objective(_means(SquaredError, labels.astype(np.int8, copy=False), weights), 2 * n_outputs, reading)
+    if (
+        recipe.criterion == "gini"
+        and (n_outputs, n_classes) == (1, 2)
+        and whole
+        and (weights is None or weights.max() < 2**15)
+    ):
+        signs = 2 * labels.astype(np.int16) - 1
+        criterion = _means(TwoClasses, signs if weights is None else signs * weights.astype(np.int16), weights)
+        return Objective(criterion, 2, Reading(TWO_SHARES, 1, 2, 2.0, 1.0))
     criterion = class_criterion(recipe.criterion == "entropy", labels, n_classes, weights, whole, most_weight)
     reading = Reading(SHARES, n_outputs, n_classes, 1 / n_outputs, 1.0)
     return Objective(criterion, summary_width(n_outputs, n_classes), reading)
@@ -123,6 +130,7 @@ def grow(plot: Plot, recipe: Recipe, targets: np.ndarray, seeds: np.ndarray) -> 
         grower.grow()
     else:
         grower.grow_best_first(recipe.max_leaves)
+    set_thresholds(grower.nodes, table.cells, np.empty(len(grower.nodes), np.int32))
     members = Members(table.cells, table.lines[table.n_lined].copy(), recipe.most_categories)
     return Grown(grower.nodes, grower.growth.summaries, grower.growth.bounds, len(seeds), members, objective.reading)
 

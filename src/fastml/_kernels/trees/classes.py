@@ -10,7 +10,7 @@ import numpy as np
 
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.exponential import log2
-from fastml._kernels.primitives.ranking import ROW, row_at
+from fastml._kernels.primitives.ranking import row_at
 from fastml._kernels.primitives.scattering import scatter_add
 from fastml._kernels.primitives.simd import Vec
 from fastml._kernels.trees.criterion import (
@@ -21,12 +21,12 @@ from fastml._kernels.trees.criterion import (
     LEFT_WEIGHT,
     RIGHT_LEVEL,
     SOME_LANE,
-    WEIGHT,
     Chunk,
     Part,
     Trend,
     right_weights,
     rows_at,
+    running_weights,
     subset_sums,
     weight_of,
 )
@@ -56,11 +56,13 @@ class _Fields(NamedTuple):
 
 
 @inlined
-def _add_rows(labels: np.ndarray, weights: np.ndarray, rows: Vec, count: int, counts: np.ndarray) -> tuple[Vec, Vec]:
-    """Add the first `count` rows to their classes. Return those classes, and what each had before its row."""
+def _add_rows(
+    labels: np.ndarray, weights: np.ndarray, rows: Vec, count: int, counts: np.ndarray
+) -> tuple[Vec, Vec, Vec]:
+    """Add the first `count` rows to their classes. Return those, the weights, and what each class had before its row."""
     amounts = simd.gather(weights, rows) if len(weights) else simd.splat(1, weights.dtype, LANES)
-    classes = simd.gather(labels, rows)
-    return classes, scatter_add(counts, classes, simd.select(simd.first_lanes(count, LANES), amounts, 0))
+    classes, amounts = simd.gather(labels, rows), simd.select(simd.first_lanes(count, LANES), amounts, 0)
+    return classes, amounts, scatter_add(counts, classes, amounts)
 
 
 @inlined
@@ -68,10 +70,19 @@ def _count(
     labels: np.ndarray, weights: np.ndarray, line: np.ndarray, start: int, stop: int, counts: np.ndarray
 ) -> None:
     for output in range(len(labels)):
-        for at in range(start, stop - LANES + 1 if not len(weights) else 0, LANES):
-            scatter_add(counts, simd.gather(labels[output], simd.load(line, at, LANES) & ROW), 1)
-        for at in range(start if len(weights) else stop - (stop - start) % LANES, stop, LANES):
-            _add_rows(labels[output], weights, rows_at(line, at, stop - at), stop - at, counts)
+        classes, entries = labels[output], line[start:stop]
+        for at in range(0, len(entries) - 3, 4):  # all addresses before any store
+            first, second, third, fourth = (
+                row_at(entries, at),
+                row_at(entries, at + 1),
+                row_at(entries, at + 2),
+                row_at(entries, at + 3),
+            )
+            found = classes[first], classes[second], classes[third], classes[fourth]
+            for place, row in enumerate((first, second, third, fourth)):
+                counts[found[place]] += weight_of(weights, row)
+        for at in range(len(entries) & -4, len(entries)):
+            counts[classes[row_at(entries, at)]] += weight_of(weights, row_at(entries, at))
 
 
 @inlined
@@ -105,15 +116,12 @@ class _Classes(_Terms, _Fields):
     def rewind(self, part: Part, lines: np.ndarray, line: np.ndarray, start: int) -> None:
         _clear(self.counts[part.thread][: len(part.summary)])
 
-    def skip(self, part: Part, line: np.ndarray, start: int, stop: int) -> float:
-        counts, total = self.counts[part.thread], simd.splat(0, np.float64, LANES)
+    def skip(self, part: Part, line: np.ndarray, start: int, stop: int) -> None:
+        counts = self.counts[part.thread]
         _count(self.labels, self.weights, line, start, stop, counts)
         for at in range(0, len(part.summary), LANES):
-            some = simd.convert(simd.load(counts, at, LANES), np.float64)
-            others = simd.maximum(simd.load(part.summary, at, LANES) - some, 0)
-            simd.store(counts, at, simd.convert(others, counts.dtype))
-            total += some
-        return simd.lane_sum(total) / len(self.labels)
+            others = simd.load(part.summary, at, LANES) - simd.convert(simd.load(counts, at, LANES), np.float64)
+            simd.store(counts, at, simd.convert(simd.maximum(others, 0), counts.dtype))
 
     def fill_gains(self, part: Part, line: np.ndarray, chunk: Chunk, sheet: np.ndarray, trend: Trend | None) -> None:
         counts, first, stop = self.counts[part.thread], chunk.size, chunk.size
@@ -123,26 +131,32 @@ class _Classes(_Terms, _Fields):
         if first == stop:
             return
         # The sums of terms start afresh in each chunk, so rounding does not build up.
-        lefts = rights = zeros = simd.splat(0, np.float64, LANES)
+        lefts = rights = totals = zeros = simd.splat(0, np.float64, LANES)
         for at in range(0, len(part.summary), LANES):
             some = simd.convert(simd.load(counts, at, LANES), np.float64)
-            lefts += self.class_term(some)
+            lefts, totals = lefts + self.class_term(some), totals + some
             rights += self.class_term(simd.load(part.summary, at, LANES) - some)
         left_terms, right_terms = simd.lane_sum(lefts), simd.lane_sum(rights)
-        if trend is not None and trend.direction:
-            positive = 1.0 * counts[1]
-            for at in range(first, stop):
-                positive += sheet[WEIGHT, at] * (self.labels[0, row_at(line, chunk.start + at)] == 1)
-                sheet[LEFT_LEVEL, at] = positive / sheet[LEFT_WEIGHT, at]
-                sheet[RIGHT_LEVEL, at] = (part.summary[1] - positive) / (part.weight - sheet[LEFT_WEIGHT, at])
+        passed, positive = simd.lane_sum(totals) / len(self.labels), 1.0 * counts[1]
         changes, end = simd.stack_array(np.float64, 2, CHUNK), simd.highest_bit(chunk.cuts) + 1
         for output in range(len(self.labels)):
             for at in range(first, stop, LANES):
                 rows = rows_at(line, chunk.start + at, stop - at)
-                classes, before = _add_rows(self.labels[output], self.weights, rows, stop - at, counts)
+                classes, amounts, before = _add_rows(self.labels[output], self.weights, rows, stop - at, counts)
                 if at >= end:
                     continue
-                left, weights = simd.convert(before, np.float64), simd.load(sheet, (WEIGHT, at), LANES)
+                left, weights = simd.convert(before, np.float64), simd.convert(amounts, np.float64)
+                if not output:
+                    running = running_weights(self.weights, weights, stop - at)
+                    simd.store(sheet, (LEFT_WEIGHT, at), running + passed)
+                    if trend is not None and trend.direction:
+                        positives = simd.running_sum(simd.select(classes == 1, weights, 0)) + positive
+                        simd.store(sheet, (LEFT_LEVEL, at), positives / (running + passed))
+                        simd.store(
+                            sheet, (RIGHT_LEVEL, at), (part.summary[1] - positives) / (part.weight - passed - running)
+                        )
+                        positive = simd.last_lane(positives)
+                    passed += simd.last_lane(running)
                 right = simd.gather(part.summary, classes) - left
                 gained = self.class_term(left + weights) - self.class_term(left)
                 lost = self.class_term(right - weights) - self.class_term(right)

@@ -16,7 +16,7 @@ from fastml._runtime.compile import inlined, kernel_protocol
 LANES, CHUNK = 8, 64
 MOST_SUBSET_GROUPS = 8
 # The rows of a sheet. Each place stands for an entry, and for the cut after it. A level is what a side would predict.
-WEIGHT, LEFT_WEIGHT, GAIN, LEFT_LEVEL, RIGHT_LEVEL, SHEET_ROWS = range(6)
+LEFT_WEIGHT, GAIN, LEFT_LEVEL, RIGHT_LEVEL, SHEET_ROWS = range(5)
 SOME_LANE = 2**LANES - 1
 
 
@@ -67,11 +67,14 @@ class Criterion(Protocol):
     def rewind(self, part: Part, lines: np.ndarray, line: np.ndarray, start: int) -> None:
         """Prepare to scan the part's rows in the order that they have from `line[start]`."""
 
-    def skip(self, part: Part, line: np.ndarray, start: int, stop: int) -> float:
-        """After `rewind`, move all the part's rows to the left side but these. Return the weight of these."""
+    def skip(self, part: Part, line: np.ndarray, start: int, stop: int) -> None:
+        """After `rewind`, move all the part's rows to the left side but these."""
 
     def fill_gains(self, part: Part, line: np.ndarray, chunk: Chunk, sheet: np.ndarray, trend: Trend | None) -> None:
-        """Move the chunk's rows to the left side. Where a vector has a cut, fill its gains; for a trend, its levels."""
+        """Move the chunk's rows to the left side.
+
+        Where a vector has a cut, fill its left weights and its gains; for a trend, its levels.
+        """
 
     def count_keys(self) -> int:
         """How many ways there are to order categories."""
@@ -108,6 +111,14 @@ def weights_at(weights: np.ndarray, rows: Vec, count: int) -> Vec:
     """Their weights as float64; zero after `count` of them."""
     some = simd.convert(simd.gather(weights, rows), np.float64) if len(weights) else simd.splat(1, np.float64, LANES)
     return simd.select(simd.first_lanes(count, LANES), some, 0)
+
+
+@inlined
+def running_weights(weights: np.ndarray, some: Vec, count: int) -> Vec:
+    """The running sum of `weights_at`."""
+    if len(weights):
+        return simd.running_sum(some)
+    return simd.minimum(simd.convert(simd.lane_numbers(LANES) + 1, np.float64), count)
 
 
 @inlined

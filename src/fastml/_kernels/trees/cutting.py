@@ -14,13 +14,10 @@ from fastml._kernels.trees.criterion import (
     RIGHT_LEVEL,
     SHEET_ROWS,
     SOME_LANE,
-    WEIGHT,
     Chunk,
     Criterion,
     Part,
     Trend,
-    rows_at,
-    weights_at,
 )
 from fastml._runtime.compile import inlined
 
@@ -33,24 +30,6 @@ class Allowed(NamedTuple):
     first: int  # the least and the most rows on the left
     last: int
     least_weight: float  # of each side
-
-
-@inlined
-def _weigh_chunk(weights: np.ndarray, line: np.ndarray, chunk: Chunk, passed: float, sheet: np.ndarray) -> float:
-    """Fill the sheet's weights where a criterion reads them; return the weight passed after the chunk."""
-    if not len(weights):
-        for at in range(0, chunk.size if chunk.cuts else 0, LANES):
-            places = simd.convert(simd.lane_numbers(LANES) + (at + 1), np.float64)
-            simd.store(sheet, (WEIGHT, at), simd.select(places <= chunk.size, simd.splat(1, np.float64, LANES), 0))
-            simd.store(sheet, (LEFT_WEIGHT, at), simd.minimum(places, chunk.size) + passed)
-        return passed + chunk.size
-    for at in range(0, chunk.size, LANES):
-        some = weights_at(weights, rows_at(line, chunk.start + at, chunk.size - at), chunk.size - at)
-        running = simd.running_sum(some)
-        simd.store(sheet, (WEIGHT, at), some)
-        simd.store(sheet, (LEFT_WEIGHT, at), running + passed)
-        passed += simd.last_lane(running)
-    return passed
 
 
 @inlined
@@ -79,20 +58,18 @@ def best_cut(
     Return the best gain (-inf if no cut is allowed), the rows left of the first cut that has it, and the cuts allowed.
     """
     sheet = simd.stack_array(np.float64, SHEET_ROWS, CHUNK)
-    best, position, n_cuts, passed = -np.inf, 0, 0, 0.0
+    best, position, n_cuts = -np.inf, 0, 0
     criterion.rewind(part, lines, line, start)
     begin = 0
     if skipped is not None and skipped:
-        begin, others = skipped, criterion.skip(part, line, start + skipped, start + part.stop - part.start)
-        passed = simd.maximum(part.weight - others, part.weight * 2.0**-50)
+        begin = skipped
+        criterion.skip(part, line, start + skipped, start + part.stop - part.start)
     for done in range(begin, allowed.last, CHUNK):
         size = min(CHUNK, allowed.last - done)
         cuts = simd.bits(simd.load(line, start + done + 1, CHUNK) < 0) & ~(-2 << (size - 1))
         if done + 1 < allowed.first:
             cuts = cuts & (-1 << (allowed.first - done - 1)) if allowed.first <= done + size else 0
-        chunk = Chunk(start + done, done, size, cuts)
-        passed = _weigh_chunk(criterion.weights, line, chunk, passed, sheet)
-        criterion.fill_gains(part, line, chunk, sheet, trend)
+        criterion.fill_gains(part, line, Chunk(start + done, done, size, cuts), sheet, trend)
         if not cuts:
             continue
         tops = simd.splat(-np.inf, np.float64, LANES)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.ranking import PADDING, mark_variation, row_at
+from fastml._kernels.primitives.ranking import PADDING, row_at
 from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._kernels.trees.categories import Groups, group_space
 from fastml._kernels.trees.criterion import Criterion, Part
@@ -88,10 +88,10 @@ def _branch(
         return
     column = signed(columns[best])
     line, options = node_line(table, desks, part, column, True)[0], at_node(rules.options, node)
-    n_left, threshold, saw_missing = mark_sides(
-        criterion, table, options, groups, part, column, line, splits[best], goes_right
+    n_left, saw_missing = mark_sides(
+        criterion, table, options, groups, part, column, line, splits[best], node, goes_right
     )
-    node["column"], node["threshold"], node["gain"] = column, threshold, gain if gain > part.slack else 0.0
+    node["column"], node["gain"] = column, gain if gain > part.slack else 0.0
     node["saw_missing"], node["missing_left"] = saw_missing, not goes_right[row_at(line, part.stop - 1)]
     node["left"] = growth.n_roots + 2 * take_number(growth.n_pairs)
     left, right = growth.nodes[node["left"]], growth.nodes[node["left"] + 1]
@@ -189,8 +189,6 @@ def _divide(
         entries = lines[column]
         if entries[unsigned(start)] < 0:
             partition(entries, start, stop, goes_right, spare)
-            mark_variation(entries, start, middle)
-            mark_variation(entries, middle, stop)
         else:  # the column no longer varies, so its entries are never read again
             entries[unsigned(middle)] = 0
 

@@ -11,11 +11,22 @@ import numpy as np
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.ranking import row_at
 from fastml._kernels.primitives.simd import Vec, signed
-from fastml._kernels.trees.criterion import CHUNK, GAIN, LANES, LEFT_LEVEL, RIGHT_LEVEL, Chunk, Part, Trend, weight_of
+from fastml._kernels.trees.criterion import (
+    CHUNK,
+    GAIN,
+    LANES,
+    LEFT_LEVEL,
+    LEFT_WEIGHT,
+    RIGHT_LEVEL,
+    Chunk,
+    Part,
+    Trend,
+    weight_of,
+)
 from fastml._runtime.compile import inlined
 from fastml._runtime.memory import scratch
 
-OFFSET, MASS, GAINS, LEFT_MEDIANS, RIGHT_MEDIANS = range(5)
+OFFSET, MASS, GAINS, LEFT_MEDIANS, RIGHT_MEDIANS, WEIGHTS = range(6)
 PLACE, BEFORE, AFTER = range(3)
 _HALF_SLACK = 2.0**-40  # weights within this share of half are half
 
@@ -89,8 +100,10 @@ class AbsoluteError(NamedTuple):
 
     def rewind(self, part: Part, lines: np.ndarray, line: np.ndarray, start: int) -> None:
         reals, links, n = self.reals[part.thread], self.links[part.thread], part.stop - part.start
+        passed = 0.0
         for at in range(n):
-            reals[GAINS, at] = part.cost
+            passed += weight_of(self.weights, row_at(line, start + at))
+            reals[GAINS, at], reals[WEIGHTS, at] = part.cost, passed
         reals[OFFSET, 0] = reals[MASS, 0] = reals[OFFSET, n + 1] = reals[MASS, n + 1] = 0  # the list's two ends
         for output in range(len(self.targets)):
             ordered, centre = lines[len(lines) - len(self.targets) + output], part.summary[output]
@@ -102,12 +115,17 @@ class AbsoluteError(NamedTuple):
             for end in range(2):
                 _shed_rows(line, start, n, end == 0, reals, links, centre)
 
-    def skip(self, part: Part, line: np.ndarray, start: int, stop: int) -> float:
-        return 0.0
+    def skip(self, part: Part, line: np.ndarray, start: int, stop: int) -> None:
+        pass
 
     def fill_gains(self, part: Part, line: np.ndarray, chunk: Chunk, sheet: np.ndarray, trend: Trend | None) -> None:
         for at in range(0, chunk.size, LANES):
-            for source, target in ((GAINS, GAIN), (LEFT_MEDIANS, LEFT_LEVEL), (RIGHT_MEDIANS, RIGHT_LEVEL)):
+            for source, target in (
+                (GAINS, GAIN),
+                (WEIGHTS, LEFT_WEIGHT),
+                (LEFT_MEDIANS, LEFT_LEVEL),
+                (RIGHT_MEDIANS, RIGHT_LEVEL),
+            ):
                 simd.store(
                     sheet, (target, at), simd.load(self.reals, (part.thread, source, chunk.n_before + at), LANES)
                 )
@@ -133,4 +151,4 @@ class AbsoluteError(NamedTuple):
 
 def absolute_error(targets: np.ndarray, weights: np.ndarray) -> AbsoluteError:
     length = targets.shape[1] + CHUNK
-    return AbsoluteError(targets, weights, scratch((5, length), np.float64), scratch((3, length), np.int32))
+    return AbsoluteError(targets, weights, scratch((6, length), np.float64), scratch((3, length), np.int32))

@@ -3,6 +3,8 @@
 import numpy as np
 
 from fastml._kernels.primitives.heaps import EMPTY, merge_heaps, pop, push
+from fastml._kernels.primitives.simd import unsigned
+from fastml._kernels.trees.cells import Cells, between, cell
 from fastml._runtime.compile import kernel
 
 NODE = np.dtype(
@@ -10,12 +12,27 @@ NODE = np.dtype(
         *[(name, "f8") for name in ("weight", "cost", "gain", "threshold")],
         ("stream", "i8"),
         *[(name, "i4") for name in ("start", "stop", "depth", "column", "left")],
+        *[(name, "i4") for name in ("below", "above")],  # the entries on either side of a threshold still to be set
         *[(name, "u1") for name in ("saw_missing", "missing_left")],
     ],
     align=True,
 )
 LEAF, OPEN = -1, 0  # in place of the left child, which the right one follows
 _ROUNDED_BITS = 16
+
+
+@kernel
+def set_thresholds(nodes: np.ndarray, cells: Cells, pending: np.ndarray) -> None:
+    """Left until growth is over, as these reads miss the cache, and here they overlap. `pending` is scratch space."""
+    n = 0
+    for number in range(len(nodes)):
+        pending[unsigned(n)] = number
+        n += (nodes[number]["left"] != LEAF) & (nodes[number]["below"] >= 0)
+    for number in pending[:n]:
+        node = nodes[np.uint32(number)]
+        node["threshold"] = between(
+            cell(cells, node["below"], node["column"]), cell(cells, node["above"], node["column"])
+        )
 
 
 @kernel

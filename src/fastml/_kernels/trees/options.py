@@ -9,7 +9,7 @@ from fastml._kernels.primitives.ranking import row_at
 from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._kernels.trees.cells import Cells, cell
 from fastml._kernels.trees.criterion import Criterion, Part, Trend
-from fastml._kernels.trees.ranks import Desks
+from fastml._kernels.trees.ranks import Desks, ends_differ
 from fastml._kernels.trees.table import Table, node_line
 from fastml._runtime.compile import inlined
 
@@ -51,7 +51,9 @@ def draw_columns(
             column = deck[place]
             deck[place], deck[unsigned(n_seen)], columns[unsigned(n)] = deck[unsigned(n_seen)], column, column
             n_seen += 1
-            if desks is not None and (n or _differs(table, part, signed(column))):
+            if desks is not None and (
+                n or ends_differ(table.ranks, desks, signed(column), part.stop - part.start, part.thread)
+            ):
                 n += 1
             else:
                 n += node_line(table, desks, part, signed(column), False)[0][unsigned(part.start)] < 0
@@ -63,13 +65,6 @@ def draw_columns(
         columns[unsigned(n)] = column
         n += desks is not None or table.lines[column, unsigned(part.start)] < 0
     return n
-
-
-@inlined
-def _differs(table: Table, part: Part, column: int) -> bool:
-    """A quick test that most columns of numbers pass if they vary."""
-    rows = table.lines[table.n_lined]
-    return cell(table.cells, row_at(rows, part.start), column) < cell(table.cells, row_at(rows, part.stop - 1), column)
 
 
 @inlined

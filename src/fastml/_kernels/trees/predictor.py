@@ -1,8 +1,9 @@
 """The predictor of every tree ensemble.
 
-A step down a tree is a load, a comparison and an addition, with no branch. The columns in use are first copied to
-slots, in which a missing value is the infinity on its side. LANES rows go down one tree together, or one row down
-LANES trees; either way each row's sum is in the order of the trees.
+The columns in use are first copied to slots, in which a missing value is the infinity on its side, so that no branch
+depends on the data. Rows go past every split of a small tree, LANES at a time, as a vector; down a large one, a block
+of them goes step by step together. A single row goes down many trees together.
+Each row's sum is in the order of the trees.
 """
 
 from typing import NamedTuple
@@ -11,7 +12,9 @@ import numpy as np
 
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.csr import Csr, Sparse, as_csr
+from fastml._kernels.primitives.scattering import WIDE, put_chosen
 from fastml._kernels.primitives.simd import signed, unsigned
+from fastml._kernels.primitives.vector_ir import VECTOR_BYTES
 from fastml._kernels.trees.cells import by_dtype, flat_with_steps, value_at
 from fastml._kernels.trees.forest import Forest
 from fastml._kernels.trees.nodes import LEAF
@@ -20,19 +23,25 @@ from fastml._runtime.compile import inlined, kernel
 from fastml._runtime.launch import claim, count_blocks, join, parallel, shared_block_size
 from fastml._runtime.memory import require_memory, scratch
 
-# Siblings are adjacent. A leaf has its node's number for a threshold, and stays where it is, since slot 0 holds -inf.
+# Siblings are adjacent. A leaf stays where it is, since slot 0 holds -inf. In place of a threshold it has its scaled
+# value if it has just one, or else its node.
 STEP = np.dtype([("threshold", "f8"), ("left", "u4"), ("slot", "u4")], align=True)
 LANES = 32
 FEW_ROWS = 8
-BLOCK_SLOTS, BLOCK_STEPS = 2**15, 2**24
+MOST_SWEPT_SPLITS = {64: 100, 32: 32, 16: 12}[VECTOR_BYTES]
+BLOCK_ROWS, BLOCK_SLOTS, BLOCK_STEPS = 1024, 2**15, 2**24
+ROOM = BLOCK_ROWS + WIDE
+NUMBER, OFFSET, PLACE, SLOT = range(4)  # of a walk down a tree
 _LARGEST = np.finfo(np.float64).max
-_NO_SUMS, _NO_LEAVES, _NO_MASK = np.empty((0, 0)), np.empty((0, 0), np.int64), np.empty((0, 0), np.bool_)
+_NO_SUMS, _NO_LEAVES, _NO_MASK = np.empty((0, 0)), np.empty((0, 0), np.int64), np.empty((0, 0), np.int8)
 _NO_PLACES = np.empty(0, np.int32), np.empty(0, np.int64), np.empty((0, 2), np.uint32)
 
 
 class Layout(NamedTuple):
     steps: np.ndarray
     starts: np.ndarray
+    nodes: np.ndarray  # of each step
+    parents: np.ndarray  # of each pair of siblings, at half the place of the first
     columns: np.ndarray  # of each slot
     fillers: np.ndarray  # what a missing value becomes there
 
@@ -59,23 +68,25 @@ class Source(NamedTuple):
 
 
 @kernel
-def _lay_out(routes: np.ndarray, starts: np.ndarray, places: np.ndarray, slots: np.ndarray, steps: np.ndarray) -> None:
-    """Fill `steps`, each node's place there, and each column's slots for missing values to the left and right."""
+def _lay_out(routes: np.ndarray, votes: Votes, places: np.ndarray, slots: np.ndarray, layout: Layout) -> None:
+    """Fill the steps, their nodes and parents, and each column's slots for missing values to the left and right."""
     n_slots = 1
-    for tree in range(len(starts) - 1):
-        start = starts[tree]
-        places[start], free = start, start + 1
-        for node in range(start, starts[tree + 1]):
-            route, step = routes[node], steps[places[node]]
+    for tree in range(len(layout.starts) - 1):
+        start = layout.starts[tree]
+        places[0], free = start, start + 1
+        for node in range(start, layout.starts[tree + 1]):
+            route, place = routes[node], places[node - start]
+            step, layout.nodes[place] = layout.steps[place], node
             if route["left"] == LEAF:
-                step["threshold"], step["left"], step["slot"] = node, places[node], 0
+                step["threshold"] = votes.scales[tree] * votes.values[node, 0] if votes.values.shape[1] == 1 else node
+                step["left"], step["slot"] = place, 0
                 continue
             column, side = route["feature"], 1 - route["missing_left"]
             if not slots[column, side]:
                 slots[column, side], n_slots = n_slots, n_slots + 1
             step["threshold"] = simd.minimum(_LARGEST, route["threshold"])
-            step["left"], step["slot"] = free, slots[column, side] * LANES
-            places[start + route["left"]], places[start + route["right"]], free = free, free + 1, free + 2
+            step["left"], step["slot"], layout.parents[free >> 1] = free, slots[column, side] * LANES, place
+            places[route["left"]], places[route["right"]], free = free, free + 1, free + 2
 
 
 @inlined
@@ -96,45 +107,83 @@ def _fill_slots(layout: Layout, source: Source, top: int, n: int, out: np.ndarra
 
 
 @inlined
+def _goes_right(layout: Layout, categories: tuple[np.ndarray, np.ndarray] | None, step: np.void, value: float) -> bool:
+    if categories is not None and step["threshold"] != step["threshold"]:
+        right = layout.fillers[step["slot"] // LANES] > 0
+        return right ^ leads_to(categories, signed(layout.nodes[step["left"] + 1 - right]), value)
+    return value > step["threshold"]
+
+
+@inlined
 def _descend(
-    layout: Layout, categories: tuple[np.ndarray, ...] | None, slots: np.ndarray, stride: int, n: int, nodes: np.ndarray
+    layout: Layout,
+    categories: tuple[np.ndarray, np.ndarray] | None,
+    slots: np.ndarray,
+    walks: np.ndarray,
+    n: int,
+    reached: np.ndarray,
 ) -> None:
-    """Move the first n nodes to their leaves. Each reads the lane of its number times the stride."""
-    steps, moving = layout.steps, np.uint32(1)
-    while moving:
-        moving = np.uint32(0)
-        for lane in range(n):
-            step = steps[nodes[lane]]
-            value = slots[unsigned(step["slot"] + lane * stride)]
-            right = value > step["threshold"]
-            if categories is not None and step["threshold"] != step["threshold"]:
-                right = layout.fillers[step["slot"] // LANES] > 0
-                right ^= leads_to(categories[:2], signed(categories[2][step["left"] + 1 - right]), value)
-            nodes[lane] = step["left"] + np.uint32(right)
-        for lane in range(n):
-            moving |= steps[nodes[lane]]["slot"]
+    """Take n walks to their leaves, and note those under their numbers. A walk reads the slots from its offset on."""
+    while n:
+        for at in range(n):
+            place, own = np.uint32(walks[PLACE, at]), slots[np.uint32(walks[OFFSET, at]) :]
+            for _ in range(3):
+                step = layout.steps[place]
+                place = np.uint32(step["left"] + _goes_right(layout, categories, step, own[step["slot"]]))
+            walks[PLACE, at], walks[SLOT, at] = place, layout.steps[place]["slot"]
+            reached[np.uint32(walks[NUMBER, at])] = place
+        n_left = 0
+        for at in range(0, n, WIDE):
+            moving = simd.bits(simd.load(walks, (SLOT, at), WIDE) != 0) & (1 << min(n - at, WIDE)) - 1
+            for field in (NUMBER, OFFSET, PLACE):
+                put_chosen(walks[field], n_left, simd.load(walks, (field, at), WIDE), moving, False)
+            n_left += simd.count_bits(moving)
+        n = n_left
+
+
+@inlined
+def _sweep(
+    layout: Layout, categories: tuple[np.ndarray, np.ndarray] | None, slots: np.ndarray, tree: int, places: np.ndarray
+) -> None:
+    """The same for all the lanes from the root of a small tree, whose parents come before their children."""
+    start, reached = layout.starts[tree], simd.splat(0, np.int16, LANES)
+    for left in range(start + 1, layout.starts[tree + 1], 2):
+        parent = layout.parents[unsigned(left >> 1)]
+        step, here = layout.steps[parent], reached == parent - start
+        rights = simd.load(slots, step["slot"], LANES) > step["threshold"]
+        if categories is not None and step["threshold"] != step["threshold"]:
+            waiting, found = simd.bits(here), 0
+            while waiting:
+                lane, waiting = simd.lowest_bit(waiting), waiting & waiting - 1
+                found |= signed(_goes_right(layout, categories, step, slots[step["slot"] + lane])) << lane
+            rights = simd.lanes_of(found, LANES)
+        children = simd.splat(left - start, np.int16, LANES)
+        reached = simd.select(here, simd.select(rights, children + 1, children), reached)
+    simd.store(places, 0, simd.reinterpret(simd.convert(reached, np.int32) + start, np.uint32))
 
 
 @inlined
 def _deliver(
-    layout: Layout, votes: Votes, step: int, row: int, tree: int, sums: np.ndarray, leaves: np.ndarray
+    layout: Layout, votes: Votes, place: int, row: int, tree: int, sums: np.ndarray, leaves: np.ndarray
 ) -> None:
-    node = unsigned(signed(layout.steps[step]["threshold"]))
+    width = votes.values.shape[1]
     if len(leaves):
-        leaves[unsigned(row), unsigned(tree)] = signed(node) - layout.starts[tree]
-    elif votes.values.shape[1] == 1:
-        sums[unsigned(row), unsigned(votes.outlets[tree])] += votes.scales[tree] * votes.values[node, 0]
+        leaves[unsigned(row), unsigned(tree)] = layout.nodes[place] - layout.starts[tree]
+    elif width == 1:
+        sums[unsigned(row), unsigned(votes.outlets[tree])] += layout.steps[place]["threshold"]
     else:
-        for at in range(0, votes.values.shape[1], 4):
-            added = simd.load_rest(votes.values[node], at, 4) * votes.scales[tree]
-            simd.store_rest(sums[unsigned(row)], at, simd.load_rest(sums[unsigned(row)], at, 4) + added)
+        values, out = votes.values[unsigned(signed(layout.steps[place]["threshold"]))], sums[unsigned(row)]
+        for at in range(0, width - 1, 2):
+            simd.store(out, at, simd.load(out, at, 2) + simd.load(values, at, 2) * votes.scales[tree])
+        if width & 1:
+            out[unsigned(width - 1)] += values[unsigned(width - 1)] * votes.scales[tree]
 
 
 @parallel
 def _predict(
     team: np.ndarray,
     layout: Layout,
-    categories: tuple[np.ndarray, ...] | None,
+    categories: tuple[np.ndarray, np.ndarray] | None,
     votes: Votes,
     source: Source,
     trees: tuple[int, int],
@@ -144,29 +193,45 @@ def _predict(
     leaves: np.ndarray,
 ) -> None:
     """Fill `leaves` if it has rows, or else add to `sums`: only where the mask `counted` says, if that has rows."""
-    slots, nodes, (first, stop) = all_slots[join(team)], simd.stack_array(np.uint32, None, LANES), trees
+    slots, (first, stop), stride = all_slots[join(team)], trees, len(layout.columns) * LANES
+    walks, reached = simd.stack_array(np.int32, 4, ROOM), simd.stack_array(np.uint32, None, ROOM)
+    values, totals, n_rows = layout.steps.view(np.float64), sums.reshape(sums.size), len(slots) // stride * LANES
     for block in claim(team):
-        top = block * len(slots) * LANES
-        size = min(len(slots) * LANES, source.n_rows - top)
-        for start in range(0, size, LANES):
-            _fill_slots(layout, source, top + start, min(LANES, size - start), slots[start // LANES])
-        if size >= FEW_ROWS or len(counted):
-            for tree in range(first, stop):
-                for start in range(0, size, LANES):
-                    simd.store(nodes, 0, simd.splat(layout.starts[tree], np.uint32, LANES))
-                    _descend(layout, categories, slots[start // LANES], 1, LANES, nodes)
-                    for lane in range(min(LANES, size - start)):
-                        if not len(counted) or counted[tree - first, top + start + lane]:
-                            _deliver(layout, votes, nodes[lane], top + start + lane, tree, sums, leaves)
+        top, size = block * n_rows, min(n_rows, source.n_rows - block * n_rows)
+        for row in range(0, size, LANES):
+            _fill_slots(layout, source, top + row, min(LANES, size - row), slots[row // LANES * stride :])
+        if size < FEW_ROWS and not len(counted):
+            for row in range(size):
+                for start in range(first, stop, BLOCK_ROWS):
+                    n = min(BLOCK_ROWS, stop - start)
+                    for at in range(n):
+                        walks[NUMBER, at], walks[OFFSET, at], walks[PLACE, at] = at, row, layout.starts[start + at]
+                    _descend(layout, categories, slots, walks, n, reached)
+                    for at in range(n):
+                        _deliver(layout, votes, reached[at], top + row, start + at, sums, leaves)
             continue
-        for row in range(size):
-            for start in range(first, stop, LANES):
-                n = min(LANES, stop - start)
-                for lane in range(n):
-                    nodes[lane] = layout.starts[start + lane]
-                _descend(layout, categories, slots[0][row:], 0, n, nodes)
-                for lane in range(n):
-                    _deliver(layout, votes, nodes[lane], top + row, start + lane, sums, leaves)
+        for tree in range(first, stop):
+            if layout.starts[tree + 1] - layout.starts[tree] <= 2 * MOST_SWEPT_SPLITS:
+                for row in range(0, size, LANES):
+                    _sweep(layout, categories, slots[row // LANES * stride :], tree, reached[row:])
+            else:
+                n = 0
+                for row in range(0, size, WIDE):
+                    numbers, wanted = simd.lane_numbers(WIDE), (1 << min(size - row, WIDE)) - 1
+                    if len(counted):
+                        wanted = simd.bits(simd.load_rest(counted[tree - first][top : top + size], row, WIDE) != 0)
+                    put_chosen(walks[NUMBER], n, numbers + row, wanted, False)
+                    put_chosen(walks[OFFSET], n, numbers + (row // LANES * stride + row % LANES), wanted, False)
+                    simd.store(walks, (PLACE, n), simd.splat(layout.starts[tree], np.int32, WIDE))
+                    n += simd.count_bits(wanted)
+                _descend(layout, categories, slots, walks, n, reached)
+            whole = size & -WIDE if sums.shape[1] == 1 and not len(counted) else 0
+            for row in range(0, whole, WIDE):
+                found = simd.gather(values, simd.load(reached, row, WIDE) * 2)
+                simd.store(totals, top + row, simd.load(totals, top + row, WIDE) + found)
+            for row in range(whole, size):
+                if not len(counted) or counted[tree - first, top + row]:
+                    _deliver(layout, votes, reached[unsigned(row)], top + row, tree, sums, leaves)
 
 
 class Predictor:
@@ -181,22 +246,24 @@ class Predictor:
         outlets: np.ndarray | None = None,
     ) -> None:
         nodes, n = forest.nodes, len(forest.nodes.routes)
-        steps, places, self._slots = np.empty(n, STEP), np.empty(n, np.int32), np.zeros((n_columns, 2), np.uint32)
-        _lay_out(nodes.routes, forest.starts, places, self._slots, steps)
-        used = np.flatnonzero(self._slots)
-        used = np.append(0, used[self._slots.ravel()[used].argsort()])
-        self._layout = Layout(steps, forest.starts, used >> 1, np.where(used & 1, np.inf, -np.inf))
-        self._categories = None
-        if len(nodes.codes):
-            origins = np.empty(n, np.int32)
-            origins[places] = np.arange(n, dtype=np.int32)
-            self._categories = nodes.code_starts, nodes.codes, origins
-        self.n_trees = forest.n_trees
+        self.n_trees, self._slots = forest.n_trees, np.zeros((n_columns, 2), np.uint32)
         self._votes = Votes(
             nodes.values.reshape(n, -1) if values is None else values,
             np.ones(self.n_trees) if scales is None else scales,
             np.zeros(self.n_trees, np.int64) if outlets is None else outlets,
         )
+        arrays = np.empty(n, STEP), forest.starts, np.empty(n, np.int32), np.empty(n // 2 + 1, np.uint32)
+        _lay_out(
+            nodes.routes,
+            self._votes,
+            np.empty(n, np.uint32),
+            self._slots,
+            Layout(*arrays, forest.starts, self._votes.scales),
+        )
+        used = np.flatnonzero(self._slots)
+        used = np.append(0, used[self._slots.ravel()[used].argsort()])
+        self._layout = Layout(*arrays, used >> 1, np.where(used & 1, np.inf, -np.inf))
+        self._categories = nodes[6:] if len(nodes.codes) else None
         self._n_steps = 2 + 1.5 * (n // self.n_trees).bit_length()
 
     def _run(
@@ -210,10 +277,10 @@ class Predictor:
             rows: Csr = as_csr(X)
             source = Source(*by_dtype(rows.values), n, 0, 0, rows.columns, rows.starts, self._slots)
         if n <= LANES:
-            size, slots = LANES, np.empty((1, 1, n_slots * LANES))
+            size, slots = LANES, np.empty((1, n_slots * LANES))
         else:
-            size = shared_block_size(n, min(BLOCK_SLOTS // n_slots, int(BLOCK_STEPS / n_steps)), LANES)
-            slots = scratch((size // LANES, n_slots * LANES), np.float64)
+            size = shared_block_size(n, min(BLOCK_ROWS, BLOCK_SLOTS // n_slots, int(BLOCK_STEPS / n_steps)), LANES)
+            slots = scratch((size * n_slots,), np.float64)
         arguments = self._layout, self._categories, self._votes, source, trees, counted, slots, sums, leaves
         _predict(count_blocks(n, size), n * (0.6 * n_steps + n_slots), *arguments)
 
@@ -224,7 +291,7 @@ class Predictor:
         trees: tuple[int, int] | None = None,
         counted: np.ndarray = _NO_MASK,
     ) -> np.ndarray:
-        """Add the votes of this range of trees, or of all, to `sums`, and return it. `counted` is (trees, rows)."""
+        """Add the votes of this range of trees, or of all, to `sums`, and return it. `counted`: int8 (trees, rows)."""
         self._run(X, trees or (0, self.n_trees), counted, sums, _NO_LEAVES)
         return sums
 

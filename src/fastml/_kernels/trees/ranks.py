@@ -6,14 +6,13 @@ import numpy as np
 
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.ranking import NEW_RUN, PADDING, ROW, deal, row_at
-from fastml._kernels.primitives.scattering import LANES, compress
+from fastml._kernels.primitives.scattering import LANES, WIDE, put_chosen
 from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._kernels.trees.cells import NO_ROWS, Cells, find_row
 from fastml._runtime.compile import inlined, outlined
 from fastml._runtime.launch import claim, join, parallel
 from fastml._runtime.memory import scratch
 
-WIDE = 16
 FEW_BITS, DIGIT_BITS = 6, 11
 FEW, MOST_BUCKETS = 2**FEW_BITS, 2**DIGIT_BITS + WIDE
 SEARCH_STEPS = 12  # a binary search costs about as much as looking at this many stored values
@@ -82,6 +81,18 @@ def open_node(desks: Desks | None, cells: Cells, entries: np.ndarray, thread: in
 
 
 @inlined
+def ends_differ(ranks: Ranks, desks: Desks, column: int, m: int, thread: int) -> bool:
+    """Of the open node's m rows, if the table is dense: a quick test that most columns pass if they vary."""
+    first, last = (
+        ranks.starts[column] + desks.lists[thread, ROWS, 0],
+        ranks.starts[column] + desks.lists[thread, ROWS, m - 1],
+    )
+    if desks.places.shape[1]:
+        return False
+    return ranks.narrow[first] != ranks.narrow[last] if len(ranks.narrow) else ranks.wide[first] != ranks.wide[last]
+
+
+@inlined
 def _list_dense(ranks: Ranks, column: int, entries: np.ndarray, m: int, lists: np.ndarray, line: np.ndarray) -> int:
     """List the entries whose rank is not the lowest, and put the others at the start of the line."""
     start, n = ranks.starts[column], 0
@@ -90,12 +101,12 @@ def _list_dense(ranks: Ranks, column: int, entries: np.ndarray, m: int, lists: n
         rows = simd.load(lists, (ROWS, at), LANES)
         found = simd.convert(simd.gather(narrow, rows), np.int32) & 0xFFFF if len(narrow) else simd.gather(wide, rows)
         simd.store(lists, (RANKS, at), found)
-    for at in range(0, m, LANES):
-        found, some = simd.load(lists, (RANKS, at), LANES), simd.load(entries, at, LANES) & ROW
-        others = simd.bits(found > 0) & ((1 << min(m - at, LANES)) - 1)
-        simd.store(line, at - n, compress(some, others ^ (2**LANES - 1)))
-        simd.store(lists, (RANKS, n), compress(found, others))
-        simd.store(lists, (ENTRIES, n), compress(some, others))
+    for at in range(0, m, WIDE):
+        found, some = simd.load(lists, (RANKS, at), WIDE), simd.load(entries, at, WIDE) & ROW
+        others = simd.bits(found > 0) & ((1 << min(m - at, WIDE)) - 1)
+        put_chosen(line, at - n, some, others ^ (2**WIDE - 1), False)
+        put_chosen(lists[RANKS], n, found, others, False)
+        put_chosen(lists[ENTRIES], n, some, others, False)
         n += simd.count_bits(others)
     return n
 

@@ -9,15 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.ranking import NEW_RUN, PADDING, ROW, empty_lines, mark_variation
-from fastml._kernels.primitives.scattering import LANES, compress
+from fastml._kernels.primitives.ranking import NEW_RUN, PADDING, ROW, carry_runs, empty_lines, mark_variation
+from fastml._kernels.primitives.scattering import WIDE, put_chosen
 from fastml._kernels.primitives.simd import unsigned
 from fastml._kernels.trees.cells import some_columns
 from fastml._kernels.trees.table import Table
 from fastml._runtime.compile import inlined, kernel
 from fastml._runtime.launch import claim, join, parallel
 
-COPIED = 16
 _NO_PLACES = np.empty((0, 0), np.int32)
 
 
@@ -49,14 +48,12 @@ def _number_instances(
 def _keep_entries(line: np.ndarray, places: np.ndarray, out: np.ndarray, n: int) -> int:
     """Append the instances of the line's rows to `out[:n]`, and return its new length. It may write a vector more."""
     waiting = 0
-    for at in range(0, len(places), LANES):
-        some, real = simd.load(line, at, LANES), (1 << min(len(places) - at, LANES)) - 1
-        found = simd.gather(places, simd.select(simd.lanes_of(real, LANES), some & ROW, 0))
-        kept, bits = simd.bits(found >= 0) & real, simd.bits(some < 0)
-        dropped = kept ^ (2**LANES - 1)
-        carried = dropped + (bits & dropped) + waiting  # as in `partition`
-        bits, waiting = bits | carried & kept, carried >> LANES
-        simd.store(out, n, compress(simd.select(simd.lanes_of(bits, LANES), found | NEW_RUN, found), kept))
+    for at in range(0, len(places), WIDE):
+        some, real = simd.load(line, at, WIDE), (1 << min(len(places) - at, WIDE)) - 1
+        found = simd.gather(places, simd.select(simd.lanes_of(real, WIDE), some & ROW, 0))
+        kept = simd.bits(found >= 0) & real
+        starts, waiting = carry_runs(simd.bits(some < 0), kept, waiting)
+        put_chosen(out, n, simd.select(simd.lanes_of(starts, WIDE), found | NEW_RUN, found), kept, False)
         n += simd.count_bits(kept)
     return n
 
@@ -75,8 +72,8 @@ def _cut_lines(
                 _keep_entries(line, places[tree], out[number], start)
                 mark_variation(out[number], start, stop)
                 continue
-            for at in range(0, stop - start, COPIED):
-                simd.store(out, (number, start + at), simd.load(line, at, COPIED) + start)
+            for at in range(0, stop - start, WIDE):
+                simd.store(out, (number, start + at), simd.load(line, at, WIDE) + start)
 
 
 def sow(

@@ -13,7 +13,6 @@ from fastml._kernels.primitives.ranking import NEW_RUN, last_run, row_at, run_en
 from fastml._kernels.primitives.scattering import scatter
 from fastml._kernels.primitives.simd import signed
 from fastml._kernels.trees.categories import Groups, best_subset, fill_keys, find_groups, order_groups
-from fastml._kernels.trees.cells import between, cell
 from fastml._kernels.trees.criterion import LANES, MOST_SUBSET_GROUPS, Criterion, Part, Trend, rows_at
 from fastml._kernels.trees.cutting import Allowed, best_cut
 from fastml._kernels.trees.options import Options, column_chance, random_cut
@@ -148,11 +147,12 @@ def mark_sides(
     column: int,
     line: np.ndarray,
     split: np.void,
+    node: np.void,
     goes_right: np.ndarray,
-) -> tuple[int, float, bool]:
-    """Set `goes_right` for the part's rows. Return how many go left, the threshold, and whether any is missing."""
+) -> tuple[int, bool]:
+    """Set `goes_right` for the part's rows, and the node's cut. Return how many go left, and whether any is missing."""
     start, stop = part.start, part.stop
-    position, arrangement = signed(split["position"]), signed(split["arrangement"])
+    position, arrangement, node["below"] = signed(split["position"]), signed(split["arrangement"]), -1
     known = known_end(line, table.cells, None, column, start, stop) if table.has_missing[column] else stop
     if groups is not None and table.is_category[column]:
         n_groups, numbers, n_left = find_groups(line, part, groups), groups.numbers[part.thread], 0
@@ -163,15 +163,14 @@ def mark_sides(
             right = position >> at & 1 == 0 if arrangement == SUBSET else n_left >= position
             _mark(line, signed(numbers[0, group]), signed(numbers[0, group + 1]), right, goes_right)
             n_left += 0 if right else numbers[0, group + 1] - numbers[0, group]
-        return n_left, np.nan, known < stop
-    cut, threshold = start + position - arrangement * (stop - known), np.inf
+        node["threshold"] = np.nan
+        return n_left, known < stop
+    cut, node["threshold"] = start + position - arrangement * (stop - known), np.inf
     _mark(line, start, cut, False, goes_right)
     _mark(line, cut, known, True, goes_right)
     _mark(line, known, stop, arrangement == 0, goes_right)
     if cut < known:
-        threshold = between(
-            cell(table.cells, row_at(line, cut - 1), column), cell(table.cells, row_at(line, cut), column)
-        )
+        node["below"], node["above"] = row_at(line, cut - 1), row_at(line, cut)
         if options is not None and options.random_cuts:
-            threshold = split["threshold"]
-    return position, threshold, known < stop
+            node["threshold"], node["below"] = split["threshold"], -1
+    return position, known < stop

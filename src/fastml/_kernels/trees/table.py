@@ -6,8 +6,8 @@ import numpy as np
 
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.csr import Sparse
-from fastml._kernels.primitives.ranking import ROW, empty_lines, fill_lines, last_run, mark_variation, row_at
-from fastml._kernels.primitives.scattering import LANES, compress
+from fastml._kernels.primitives.ranking import NEW_RUN, ROW, carry_runs, empty_lines, fill_lines, last_run, row_at
+from fastml._kernels.primitives.scattering import HAS_MASKS, WIDE, put_chosen
 from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._kernels.trees.cells import ALL_STORED, Cells, as_cells, cell
 from fastml._kernels.trees.criterion import Part
@@ -75,44 +75,83 @@ def known_end(line: np.ndarray, cells: Cells, rows: np.ndarray | None, column: i
 
 
 @inlined
-def partition(line: np.ndarray, start: int, stop: int, goes_right: np.ndarray, spare: np.ndarray) -> int:
-    """Move the range's left entries to its front and the right ones after, each in order. Return where they meet."""
-    entries, n, n_left, n_right = line[start:stop], stop - start, 0, 0
-    left_bit = right_bit = 0  # the bit of a run's start waits for the run's first entry on each side
-    for at in range(0, n - LANES + 1, LANES):
-        some, rights = simd.load(entries, at, LANES), 0
-        for lane in range(LANES):
-            rights = 2 * rights + goes_right[row_at(entries, at + LANES - 1 - lane)]
-        lefts, bits = rights ^ (2**LANES - 1), simd.bits(some < 0)
-        # Adding carries a bit past the other side's lanes.
-        to_left, to_right = rights + (bits & rights) + left_bit, lefts + (bits & lefts) + right_bit
-        bits, left_bit, right_bit = bits | to_left & lefts | to_right & rights, to_left >> LANES, to_right >> LANES
-        some |= simd.splat(bits, np.int32, LANES) >> simd.lane_numbers(LANES) << 31
-        simd.store(entries, n_left, compress(some, lefts))
-        simd.store(spare, n_right, compress(some, rights))
-        n_right += simd.count_bits(rights)
-        n_left = at + LANES - n_right
-    for entry in entries[n_left + n_right :]:
+def _sides(entries: np.ndarray, at: int, goes_right: np.ndarray) -> int:
+    """A bit for each of WIDE entries that goes right."""
+    first = second = 0
+    for pair in range(WIDE // 2 - 2, -1, -2):
+        for half in (WIDE // 2, 0):
+            rows = simd.as_word(simd.load(entries, at + half + pair, 2)) & (ROW << 32 | ROW)
+            two = 2 * signed(goes_right[unsigned(rows >> 32)]) + goes_right[np.uint32(rows)]
+            first, second = (first, 4 * second + two) if half else (4 * first + two, second)
+    return second << WIDE // 2 | first
+
+
+@inlined
+def _move(
+    entries: np.ndarray,
+    spare: np.ndarray,
+    some: simd.Vec,
+    lefts: int,
+    rights: int,
+    state: tuple[int, ...],
+    is_last: bool,
+) -> tuple[int, ...]:
+    """`state` has for each side: its entries so far, its runs, and whether the start of a run waits for an entry."""
+    n_left, n_right, left_runs, right_runs, left_waits, right_waits = state
+    starts = simd.bits(some < 0)
+    left_starts, left_waits = carry_runs(starts, lefts, left_waits)
+    right_starts, right_waits = carry_runs(starts, rights, right_waits)
+    some = simd.select(simd.lanes_of(left_starts | right_starts, WIDE), some | NEW_RUN, some)
+    put_chosen(entries, n_left, some, lefts, is_last)
+    put_chosen(spare, n_right, some, rights, False)
+    n_left, n_right = n_left + simd.count_bits(lefts), n_right + simd.count_bits(rights)
+    left_runs, right_runs = left_runs + simd.count_bits(left_starts), right_runs + simd.count_bits(right_starts)
+    return n_left, n_right, left_runs, right_runs, left_waits, right_waits
+
+
+@inlined
+def partition(line: np.ndarray, start: int, stop: int, goes_right: np.ndarray, spare: np.ndarray) -> None:
+    """Move the range's left entries to its front and the right ones after, each in order and as a line of its own."""
+    entries, whole, state = line[start:stop], (stop - start) & -WIDE, (0, 0, 0, 0, 0, 0)
+    for at in range(0, whole, WIDE):
+        rights = _sides(entries, at, goes_right)
+        state = _move(entries, spare, simd.load(entries, at, WIDE), rights ^ (2**WIDE - 1), rights, state, False)
+    if HAS_MASKS and whole < len(entries):
+        some, real = simd.load_rest(entries, whole, WIDE), (1 << len(entries) - whole) - 1
+        rights = simd.bits(simd.gather(goes_right, some & ROW) != 0) & real
+        state = _move(entries, spare, some, real ^ rights, rights, state, True)
+    n_left, n_right, left_runs, right_runs, left_waits, right_waits = state
+    for entry in entries[len(entries) if HAS_MASKS else whole :]:
         right = signed(goes_right[unsigned(entry & ROW)])
-        entries[unsigned(n_left)], spare[unsigned(n_right)] = entry | left_bit << 31, entry | right_bit << 31
-        left_bit, right_bit = (left_bit | (entry < 0)) & right, (right_bit | (entry < 0)) & (1 - right)
-        n_left, n_right = n_left + 1 - right, n_right + right
-    for at in range(0, n_right if n_right >= LANES else 0, LANES):
-        last = min(at, n_right - LANES)
-        simd.store(entries, n_left + last, simd.load(spare, last, LANES))
-    for at in range(n_right if n_right < LANES else 0):
+        left_waits, right_waits = left_waits | (entry < 0), right_waits | (entry < 0)
+        entries[unsigned(n_left)], spare[unsigned(n_right)] = entry | left_waits << 31, entry | right_waits << 31
+        left_runs, right_runs = left_runs + (left_waits & 1 - right), right_runs + (right_waits & right)
+        n_left, n_right, left_waits, right_waits = (
+            n_left + 1 - right,
+            n_right + right,
+            left_waits & right,
+            right_waits & 1 - right,
+        )
+    for at in range(0, n_right - WIDE + 1, WIDE):
+        simd.store(entries, n_left + at, simd.load(spare, at, WIDE))
+    if HAS_MASKS:
+        simd.store_rest(entries, n_left + (n_right & -WIDE), simd.load(spare, n_right & -WIDE, WIDE))
+    for at in range(n_right if HAS_MASKS else n_right & -WIDE, n_right):
         entries[unsigned(n_left + at)] = spare[at]
-    return start + n_left
+    if left_runs == 1:
+        entries[0] &= ROW
+    if right_runs == 1:
+        entries[unsigned(n_left)] &= ROW
 
 
 @parallel
 def _drop_rows(team: np.ndarray, lines: np.ndarray, dropped: np.ndarray, spare: np.ndarray) -> None:
     thread = join(team)
     for number in claim(team):
-        mark_variation(lines[number], 0, partition(lines[number], 0, len(dropped), dropped, spare[thread]))
+        partition(lines[number], 0, len(dropped), dropped, spare[thread])
 
 
 def drop_rows(table: Table, dropped: np.ndarray) -> None:
     """Move the rows in this mask to the end of every line."""
-    spare = scratch((len(dropped) + LANES,), np.int32)
+    spare = scratch((len(dropped) + WIDE,), np.int32)
     _drop_rows(len(table.lines), table.lines.size, table.lines, dropped.view(np.uint8), spare)
