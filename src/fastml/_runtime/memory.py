@@ -27,6 +27,20 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return aligned_empty((thread_count(), *shape), dtype)
 
 
+class Shed:
+    """Arrays that one job after another uses again: fresh pages cost more than a small job."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, np.ndarray] = {}
+
+    def empty(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+        """Like `aligned_empty`, in the memory of the last array of this name if that is enough."""
+        n_bytes, kept = math.prod(shape) * np.dtype(dtype).itemsize, self._kept.get(name)
+        if kept is None or len(kept) < n_bytes:
+            kept = self._kept[name] = aligned_empty((n_bytes + n_bytes // 32,), np.uint8)
+        return np.ndarray(shape, dtype, kept)
+
+
 def available_bytes() -> int:
     """The free memory of the machine or, if that is less, what its container leaves this process."""
     available = psutil.virtual_memory().available

@@ -43,6 +43,36 @@ def _reweight(
         sums[block] = simd.lane_sum(total)
 
 
+@parallel
+def _rescale(
+    team: np.ndarray,
+    wrong: np.ndarray,
+    step: float,
+    shift: float,
+    logs: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """The same for losses of 0 and 1, by multiplying, while no weight is near the lightest."""
+    join(team)
+    lower, higher = exp2(simd.splat(-shift, np.float64, LANES)), exp2(simd.splat(step - shift, np.float64, LANES))
+    for block in claim(team):
+        total = simd.splat(0, np.float64, LANES)
+        for at in range(block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, len(wrong)), LANES):
+            raised = (
+                simd.load(wrong, at, LANES) if at + LANES <= len(wrong) else simd.load_rest(wrong, at, LANES)
+            ) != 0
+            found = simd.load(weights, at, LANES) * simd.select(raised, higher, lower)
+            simd.store(
+                logs,
+                at,
+                simd.load(logs, at, LANES) + simd.select(raised, simd.splat(step - shift, np.float64, LANES), -shift),
+            )
+            simd.store(weights, at, found)
+            total += found
+        sums[block] = simd.lane_sum(total)
+
+
 class RowWeights:
     """`weights` add up to 1, up to rounding."""
 
@@ -53,6 +83,7 @@ class RowWeights:
         self.weights[:] = 1 / n_rows if weights is None else weights / weights.sum()
         with np.errstate(divide="ignore"):
             self._logs[:n_rows] = -math.log2(n_rows) if weights is None else np.log2(weights) - math.log2(weights.sum())
+        self._lightest = float(self._logs[:n_rows].min())  # a bound on every logarithm from here on
 
     def log_error(self, losses: np.ndarray, mean: float | None) -> float:
         """The natural logarithm of the weighted mean loss, even where that is too small for a float."""
@@ -63,7 +94,18 @@ class RowWeights:
         return float(logsumexp(logs)) if len(logs) and logs.max() > -np.inf else -math.inf
 
     def _move(self, losses: np.ndarray, step: float, shift: float) -> float:
-        _reweight(len(self._sums), 1.0 * len(losses), losses, step, shift, self._logs, self._padded, self._sums)
+        self._lightest -= abs(shift)
+        move = _rescale if losses.itemsize == 1 and self._lightest >= LIGHTEST else _reweight
+        move(
+            len(self._sums),
+            (0.3 if move is _rescale else 1.0) * len(losses),
+            losses,
+            step,
+            shift,
+            self._logs,
+            self._padded,
+            self._sums,
+        )
         return math.fsum(self._sums.tolist())
 
     def raise_by(self, losses: np.ndarray, step: float, log_error: float) -> None:

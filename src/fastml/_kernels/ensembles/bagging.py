@@ -11,6 +11,7 @@ from fastml._kernels.trees.forest import Forest, with_columns
 from fastml._kernels.trees.sowing import sow
 from fastml._kernels.trees.table import Table
 from fastml._runtime.launch import count_blocks, each_on_a_thread
+from fastml._runtime.memory import Shed
 from fastml._runtime.threads import thread_count
 
 BATCH_ROWS = 2**16  # small trees grow in batches, which share the cost of Python
@@ -41,7 +42,7 @@ def grow_bag(
         counts = None if sampler.takes_all and not weigh else sampler.counts(some)
         weights = weigh(counts[0]) if weigh and counts is not None else None
         amounts = counts if weights is None else weights[None]
-        plot = own.spent = sow(table, len(some), amounts, chosen, getattr(own, "spent", None))
+        plot = sow(vars(own).setdefault("shed", Shed()), table, len(some), amounts, chosen)
         if weights is None and not sampler.replaces:
             plot = plot._replace(weights=None)
         directions = recipe.directions[chosen] if columns and len(recipe.directions) else recipe.directions

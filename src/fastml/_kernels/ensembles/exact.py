@@ -6,7 +6,8 @@ from fastml._kernels.primitives.csr import Sparse
 from fastml._kernels.trees.cart import Recipe, grow, harvest, rank_for
 from fastml._kernels.trees.forest import Forest, merge, with_columns
 from fastml._kernels.trees.predictor import Predictor
-from fastml._kernels.trees.sowing import Plot, sow
+from fastml._kernels.trees.sowing import sow
+from fastml._runtime.memory import Shed
 
 BATCH_CELLS = 2**21  # the trees of one round grow together while their lines are no larger
 
@@ -16,14 +17,12 @@ class ExactTrees:
         self, X: np.ndarray | Sparse, is_category: np.ndarray, recipe: Recipe, targets: np.ndarray | None = None
     ) -> None:
         self._X, self._recipe, self.table = X, recipe, rank_for(recipe, X, is_category, targets)
-        self._spent: Plot | None = None
+        self._shed = Shed()
 
     def _grow_batch(
         self, targets: np.ndarray, weights: np.ndarray | None, seeds: np.ndarray, columns: np.ndarray | None
     ) -> tuple[Forest, np.ndarray]:
-        plot = self._spent = sow(
-            self.table, len(seeds), None if weights is None else weights[None], columns, self._spent
-        )
+        plot = sow(self._shed, self.table, len(seeds), None if weights is None else weights[None], columns)
         rows = plot.table.cells.rows[: plot.starts[1]]
         if plot.weights is not None and plot.weights[0] == 1 == plot.weights.min() == plot.weights.max():
             plot = plot._replace(weights=None)

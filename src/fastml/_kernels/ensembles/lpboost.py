@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import linprog
 
 from fastml._kernels.ensembles.exact import ExactTrees
@@ -36,6 +37,7 @@ class _Candidate(NamedTuple):
     stump: Forest
     margins: np.ndarray  # int8: 1 on the rows that it gets right, else -1
     edge: float
+    cut: tuple[int, float]  # its column and threshold
 
 
 def _price(trees: ExactTrees, labels: np.ndarray, costs: np.ndarray) -> list[_Candidate]:
@@ -43,32 +45,48 @@ def _price(trees: ExactTrees, labels: np.ndarray, costs: np.ndarray) -> list[_Ca
     for columns in np.array_split(np.arange(n_columns), min(n_columns, MOST_NEW)):
         stump, leaves = trees.grow(labels[None], costs, _NO_SEED, columns)
         is_right = stump.nodes.values[:, 0].argmax(axis=1).astype(np.int8).take(leaves[0]) == labels
-        margins = 2 * is_right.view(np.int8) - np.int8(1)
-        found.append(_Candidate(stump, margins, float((costs * margins).sum())))
+        margins, root = 2 * is_right.view(np.int8) - np.int8(1), stump.nodes.routes[0]
+        found.append(
+            _Candidate(
+                stump, margins, float((costs * margins).sum()), (root["feature"], np.nan_to_num(root["threshold"]))
+            )
+        )
     return found
 
 
+def _differences(means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row less -1, 0 or 1 times the one before, whichever leaves most zeros; and those factors.
+
+    Stumps with nearby thresholds differ on few rows, so in their order this makes the programme sparse.
+    """
+    before = np.vstack([np.zeros_like(means[0]), means[:-1]])
+    factors = np.array([0, 1, -1])[np.argmax([(means == sign * before).sum(axis=1) for sign in (0, 1, -1)], axis=0)]
+    return means - factors[:, None] * before, factors
+
+
 def _solve(means: np.ndarray, totals: np.ndarray, nu: float | None) -> tuple[np.ndarray, np.ndarray, float, float]:
-    """For each stump's mean margin in each group: the groups' costs, the stumps' weights, their edge and the margin."""
-    n_stumps, n_groups = means.shape
-    bounds, whole = np.column_stack([np.zeros(n_groups), totals]), totals.sum()
+    """For each stump's mean margin in each group: the groups' costs, the stumps' weights, their edge and the margin.
+
+    The unknowns are the costs, how far each stump's edge is below the limit, and the limit.
+    """
+    (n_stumps, n_groups), whole, (changes, factors) = means.shape, totals.sum(), _differences(means)
+    slacks = sparse.diags_array([np.ones(n_stumps), -1.0 * factors[1:]], offsets=[0, -1], shape=(n_stumps, n_stumps))
+    rows = sparse.hstack([sparse.coo_array(changes), slacks, sparse.coo_array(factors[:, None] - 1.0)])
+    bounds = np.column_stack([np.zeros(n_groups + n_stumps + 1), np.append(totals, np.full(n_stumps + 1, np.inf))])
+    is_cost, sums = 1.0 * (np.arange(len(bounds)) < n_groups), np.zeros(n_stumps)
     if nu is None:
-        edge = math.sqrt(whole) / 4
-        result = linprog(-np.ones(n_groups), means, np.full(n_stumps, edge), bounds=bounds, options={"presolve": False})
+        aim, bounds[-1] = -is_cost, math.sqrt(whole) / 4
     else:
-        aim, limits = np.append(np.zeros(n_groups), 1), np.column_stack([means, -np.ones(n_stumps)])
-        bounds = np.vstack([bounds, [-np.inf, np.inf]])
-        result = linprog(aim, limits, np.zeros(n_stumps), [1 - aim], [nu * whole], bounds, options={"presolve": False})
+        aim, bounds[-1, 0] = 1.0 * (np.arange(len(bounds)) == len(bounds) - 1), -np.inf
+        rows, sums = sparse.vstack([rows, sparse.coo_array(is_cost[None])]), np.append(sums, nu * whole)
+    result = linprog(aim, A_eq=rows, b_eq=sums, bounds=bounds, options={"presolve": False})
     if not result.success:
         raise RuntimeError(f"The linear programme of LPBoost failed: {result.message}")
-    costs, votes = (
-        result.x[:n_groups].clip(0, totals),
-        np.where(-result.ineqlin.marginals > ROUNDING, -result.ineqlin.marginals, 0),
-    )
-    edges = (means * costs).sum(axis=1)
+    costs, votes = result.x[:n_groups].clip(0, totals), result.lower.marginals[n_groups:-1]
+    edges, votes = (means * costs).sum(axis=1), np.where(votes > ROUNDING, votes, 0)
     if not votes.any():  # no edge reaches the limit, so all rows are inside the margin
         return costs, 1.0 * (np.arange(n_stumps) == edges.argmax()), float(edges.max()), 1.0
-    margin = 1 / votes.sum() if nu is None else float(result.eqlin.marginals[0])
+    margin = 1 / votes.sum() if nu is None else float(result.eqlin.marginals[-1])
     return costs, votes / votes.sum(), float(edges.max()), margin
 
 
@@ -81,7 +99,7 @@ def boost(
     found, edge = _price(trees, labels, weights), -math.inf
     for number in rounds:
         kept |= {np.packbits(each.margins > 0).tobytes(): each for each in found if each.edge > edge}
-        totals = np.bincount(groups, weights)
+        kept, totals = dict(sorted(kept.items(), key=lambda item: item[1].cut)), np.bincount(groups, weights)
         means = np.array([np.bincount(groups, weights * each.margins) for each in kept.values()]) / totals
         group_costs, votes, edge, margin = _solve(means, totals, nu)
         costs, voters = (

@@ -1,7 +1,7 @@
 """The stump of least Gini impurity on a table of numbers, for one set of weights after another.
 
 Each column's line is cut into bins once. A round adds the weights to the bins, which gives the cost of each cut between
-bins and a bound for the cuts inside each; only bins that could win are then read row by row. Nothing is subtracted, so
+bins and a bound for the cuts inside each; only bins that could win are then read row by row. No subtraction loses more than a few bits, so
 rows count however light they are.
 """
 
@@ -21,13 +21,13 @@ from fastml._runtime.compile import inlined, kernel, outlined
 from fastml._runtime.launch import claim, count_blocks, join, parallel, take_number
 from fastml._runtime.memory import scratch
 
-LANES = 8
+LANES, WIDE = 8, 32
 MOST_CLASSES = 64
 MOST_AIMED_BINS, MOST_BINS, SPREAD = 110, 248, 4
 PART_ROWS = 8192
 MIXED, SPILL = 1, 2  # a bin has several runs; a bin goes on with the run of the one before
 LEFT, RIGHT = range(2)
-TIE = 2.0**-40
+TIE, LEAST_LEFT = 2.0**-40, 2.0**-9
 
 
 class Bins(NamedTuple):
@@ -36,6 +36,10 @@ class Bins(NamedTuple):
     kinds: np.ndarray
     counts: np.ndarray  # of each column's bins
     labels: np.ndarray
+    usual: (
+        np.ndarray
+    )  # (n_columns, 3): a bin with most rows, or -1; how many others there are; a bit for each class in it
+    others: np.ndarray  # (n_columns, n_rows // 2 + 1): for those, `row << 16 | slot`
 
 
 @parallel
@@ -44,7 +48,7 @@ def _cut_bins(team: np.ndarray, lines: np.ndarray, n_aimed: int, width: int, bin
     join(team)
     n = len(bins.labels)
     for column in claim(team):
-        line, slots, start, number = lines[column], bins.slots[column], 0, 0
+        line, slots, start, number, usual = lines[column], bins.slots[column], 0, 0, -1
         while start < n:
             size = max(LANES, int(np.pi / n_aimed * np.sqrt(start * (n - start))))
             stop = run_end(line, start, n)
@@ -56,7 +60,8 @@ def _cut_bins(team: np.ndarray, lines: np.ndarray, n_aimed: int, width: int, bin
                 while stop < n and line[stop] >= 0:  # back to the start of a run
                     stop -= 1
                 mixed = stop > first
-            n_bins = SPREAD if not mixed and 8 * (stop - start) > n else 1
+            usual = number if not mixed and 5 * (stop - start) > 3 * n else usual
+            n_bins = SPREAD if not mixed and 8 * (stop - start) > n and usual != number else 1
             for at in range(start, stop):
                 row = row_at(line, at)
                 slots[row] = bins.labels[row] * width + number + (at & n_bins - 1)
@@ -64,7 +69,12 @@ def _cut_bins(team: np.ndarray, lines: np.ndarray, n_aimed: int, width: int, bin
                 bins.starts[column, number + spill] = stop if spill else start
                 bins.kinds[column, number + spill] = SPILL if spill else mixed
             start, number = stop, number + n_bins
-        bins.starts[column, number], bins.counts[column] = n, number
+        bins.starts[column, number], bins.counts[column], n_others, present = n, number, 0, 0
+        for row in range(n if usual >= 0 else 0):
+            bins.others[column, unsigned(n_others)] = row << 16 | slots[row]
+            inside = signed(slots[row] == bins.labels[row] * width + usual)
+            n_others, present = n_others + 1 - inside, present | inside << bins.labels[row]
+        bins.usual[column, 0], bins.usual[column, 1], bins.usual[column, 2] = usual, n_others, present
 
 
 @inlined
@@ -131,11 +141,63 @@ def _rate_cuts(
             simd.store(bounds, at, _least_inside(tallies, sides, at, lefts))
 
 
+@kernel
+def _weigh_classes(labels: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> None:
+    for label in range(len(totals)):
+        total = simd.splat(0, np.float64, WIDE)
+        for at in range(0, len(weights) - WIDE + 1, WIDE):
+            total += simd.select(simd.load(labels, at, WIDE) == label, simd.load(weights, at, WIDE), 0)
+        totals[label] = simd.lane_sum(total)
+        for at in range(len(weights) & -WIDE, len(weights)):
+            totals[label] += weights[at] * (labels[at] == label)
+
+
+@inlined
+def _add_part(bins: Bins, weights: np.ndarray, column: int, part: int, n_parts: int, cells: np.ndarray) -> None:
+    """Add the weights of this part of the rows, less those in a usual bin."""
+    n = len(weights) if bins.usual[column, 0] < 0 else bins.usual[column, 1]
+    first, stop = part * n // n_parts, (part + 1) * n // n_parts
+    if bins.usual[column, 0] >= 0:
+        for both in bins.others[column][first:stop]:
+            cells[np.uint16(both)] += weights[unsigned(both >> 16)]
+        return
+    slots, some = bins.slots[column][first:stop], weights[first:stop]
+    for at in range(0, len(slots) - 3, 4):
+        word = simd.as_word(simd.load(slots, at, 4))
+        for lane in range(4):
+            cells[unsigned(word >> 16 * lane & 0xFFFF)] += some[unsigned(at + lane)]
+    for at in range(len(slots) & -4, len(slots)):
+        cells[slots[at]] += some[at]
+
+
+@inlined
+def _fill_usual(
+    line: np.ndarray, bins: Bins, weights: np.ndarray, totals: np.ndarray, column: int, tally: np.ndarray
+) -> None:
+    """The usual bin gets what the others leave of each class; or its own sums, where that would be mostly rounding."""
+    usual, is_precise = bins.usual[column, 0], True
+    for label in range(len(tally)):
+        if bins.usual[column, 2] >> label & 1:
+            others = simd.splat(0, np.float64, LANES)
+            for at in range(0, bins.counts[column], LANES):
+                others += simd.load(tally, (label, at), LANES)
+            tally[label, usual] = totals[label] - simd.lane_sum(others)
+            is_precise &= tally[label, usual] >= totals[label] * LEAST_LEFT
+    if is_precise:
+        return
+    for label in range(len(tally)):
+        tally[label, usual] = 0
+    for at in range(bins.starts[column, usual], bins.starts[column, usual + 1]):
+        tally[bins.labels[row_at(line, at)], usual] += weights[row_at(line, at)]
+
+
 @parallel
 def _survey(
     team: np.ndarray,
+    lines: np.ndarray,
     bins: Bins,
     weights: np.ndarray,
+    totals: np.ndarray,
     tallies: np.ndarray,
     arrivals: np.ndarray,
     all_sides: np.ndarray,
@@ -152,18 +214,7 @@ def _survey(
         for label in range(len(tally)):
             for at in range(0, n + 1, LANES):
                 simd.store(tally, (label, at), simd.splat(0, np.float64, LANES))
-        first, stop, cells = (
-            part * len(weights) // n_parts,
-            (part + 1) * len(weights) // n_parts,
-            tally.reshape(tally.size),
-        )
-        slots, some = bins.slots[column][first:stop], weights[first:stop]
-        for at in range(0, len(slots) - 3, 4):
-            word = simd.as_word(simd.load(slots, at, 4))
-            for lane in range(4):
-                cells[unsigned(word >> 16 * lane & 0xFFFF)] += some[unsigned(at + lane)]
-        for at in range(len(slots) & -4, len(slots)):
-            cells[slots[at]] += some[at]
+        _add_part(bins, weights, column, part, n_parts, tally.reshape(tally.size))
         if n_parts > 1 and take_number(arrivals[column]) % n_parts < n_parts - 1:
             continue
         tally = tallies[0, column]
@@ -172,6 +223,8 @@ def _survey(
                 for at in range(0, n, LANES):
                     added = simd.load(tallies, (other, column, label, at), LANES)
                     simd.store(tally, (label, at), simd.load(tally, (label, at), LANES) + added)
+        if bins.usual[column, 0] >= 0:
+            _fill_usual(lines[column], bins, weights, totals, column, tally)
         _rate_cuts(tally, n, outside, all_sides[thread], rated[0], rated[1])
         costs = bounds = simd.splat(np.inf, np.float64, LANES)
         for at in range(0, n, LANES):
@@ -321,9 +374,9 @@ class Stumps:
             np.zeros((n_columns, MOST_BINS + LANES), np.int8),
         )
         width = MOST_BINS + 2 * LANES
-        bins = Bins(
-            np.empty((n_columns, n), np.uint16), starts, kinds, np.empty(n_columns, np.int64), labels.astype(np.uint8)
-        )
+        slots, counts = np.empty((n_columns, n), np.uint16), np.empty(n_columns, np.int64)
+        usual, others = np.empty((n_columns, 3), np.int64), np.empty((n_columns, n // 2 + 1), np.int64)
+        bins = Bins(slots, starts, kinds, counts, labels.astype(np.uint8), usual, others)
         _cut_bins(n_columns, 2 * n * n_columns, table.lines, n_aimed, width, bins)
         room = int((np.diff(starts) * (kinds[:, :MOST_BINS] == MIXED)).max()) + 2 * LANES
         n_parts = max(1, min(n // PART_ROWS, count_blocks(64, n_columns)))
@@ -332,15 +385,18 @@ class Stumps:
         self._arrivals, self._sides = np.zeros((n_columns, 8), np.int64), scratch((2, n_classes, width), np.float64)
         self._sides[:] = 0
         self._bench = Bench(self._sides[0], np.empty((n_classes, room)), np.zeros((2, n_classes, room)), np.empty(room))
+        self._has_usual = int(usual[:, 0].max() >= 0)
         self._made: list[tuple[np.ndarray, np.ndarray]] = []
 
     def fit(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
         """For weights that add up to about 1: the rows that the next stump gets wrong, and their share."""
         (n_parts, n_columns, n_classes, _), bins = self._tallies.shape, self._bins
-        nanoseconds = n_columns * (0.5 * len(weights) + 200 * n_classes)
-        _survey(
-            n_parts * n_columns, nanoseconds, bins, weights, self._tallies, self._arrivals, self._sides, self._ratings
+        _weigh_classes(bins.labels, weights, totals := np.empty(n_classes * self._has_usual))
+        nanoseconds, space = (
+            n_columns * (0.5 * len(weights) + 200 * n_classes),
+            (self._arrivals, self._sides, self._ratings),
         )
+        _survey(n_parts * n_columns, nanoseconds, self._table.lines, bins, weights, totals, self._tallies, *space)
         self._made.append(made := (np.zeros(3, NODE), np.zeros((3, n_classes))))
         error = _make_stump(
             self._table, bins, weights, self._tallies[0], self._ratings, self._bench, *made, self._wrong

@@ -245,9 +245,12 @@ def _make_lines(
         n_missing[column] = _make_line(values, counts, digits[thread], spare[thread], pending[thread], lines[column])
 
 
+def line_length(n: int) -> int:
+    return (n + PADDING + 31) // 32 * 32 + 16  # an odd number of cache lines spreads over the cache
+
+
 def empty_lines(n_lines: int, n: int) -> np.ndarray:
-    length = (n + PADDING + 31) // 32 * 32 + 16  # an odd number of cache lines spreads over the cache
-    return aligned_empty((n_lines, length), np.int32)
+    return aligned_empty((n_lines, line_length(n)), np.int32)
 
 
 def fill_lines(X: np.ndarray, lines: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from fastml._kernels.trees.options import IN_ORDER, Options
 from fastml._kernels.trees.sowing import Plot, sow
 from fastml._kernels.trees.splitting import Rules
 from fastml._kernels.trees.table import Table, rank_table
-from fastml._runtime.memory import scratch
+from fastml._runtime.memory import Shed, scratch
 
 NO_LIMIT = 2**31 - 1
 NO_DIRECTIONS, _NO_WEIGHTS = np.empty(0, np.int64), np.empty(0)
@@ -117,7 +117,7 @@ def grow(plot: Plot, recipe: Recipe, targets: np.ndarray, seeds: np.ndarray) -> 
 
     `targets`, class numbers or float64, is (n_outputs, n_instances).
     """
-    table, starts, weights = plot
+    table, starts, weights, _ = plot
     weight = float(starts[1] if weights is None else weights[: starts[1]].sum())
     if recipe.n_classes:
         objective = _classification(recipe, targets, weights, weight)
@@ -158,9 +158,9 @@ def fit_tree(
     seed: int,
 ) -> Forest:
     """One tree, which needs no copy of the ranking unless some rows have no weight."""
-    plot = Plot(rank_for(recipe, X, is_category, targets), np.array([0, X.shape[0]]), weights)
+    plot = Plot(rank_for(recipe, X, is_category, targets), np.array([0, X.shape[0]]), weights, Shed())
     if weights is not None and not weights.all():
-        plot = sow(plot.table, 1, weights[None])
+        plot = sow(Shed(), plot.table, 1, weights[None])
     grown = grow(plot, recipe, plot.of_instances(targets), np.array([seed]))
     del plot
     return harvest(grown, recipe.alpha)

@@ -259,7 +259,7 @@ class Grower:
         rules: Rules,
         most_categories: int,
     ) -> None:
-        (table, starts, _), n_roots = plot, len(seeds)
+        (table, starts, _, self._shed), n_roots = plot, len(seeds)
         n_rows, length, most_rows = int(starts[-1]), table.lines.shape[1], int((starts[1:] - starts[:-1]).max())
         self._n_columns, self._costs, self._n_threads = len(table.is_category), _costs(table, rules), thread_count()
         groups = group_space(most_categories + 1, summary_width) if most_categories else None
@@ -297,9 +297,12 @@ class Grower:
         if capacity > len(self.growth.nodes):
             n_bytes = 2 * used * (NODE.itemsize + self.growth.summaries.strides[0])
             require_memory(2 * n_bytes, "The tree", "Limit it with max_depth, min_samples_leaf or max_leaf_nodes.")
-            larger = [np.empty((capacity * (len(old) > 0), *old.shape[1:]), old.dtype) for old in self.growth[:3]]
+            larger = [
+                self._shed.empty(name, (capacity * (len(old) > 0), *old.shape[1:]), old.dtype)
+                for name, old in zip(Growth._fields, self.growth[:3], strict=False)
+            ]
             for new, old in zip(larger, self.growth[:3], strict=True):
-                new[:used] = old[:used]
+                new[:used].view(np.uint8)[:] = old[:used].view(np.uint8)
             self.growth = Growth(*larger, *self.growth[3:])  # type: ignore[call-arg]
 
     def _launch(self, todo: np.ndarray, n_visits: float, n_shares: int, steps: int) -> None:

@@ -29,7 +29,7 @@ STEP = np.dtype([("threshold", "f8"), ("left", "u4"), ("slot", "u4")], align=Tru
 LANES = 32
 FEW_ROWS = 8
 MOST_SWEPT_SPLITS = {64: 100, 32: 32, 16: 12}[VECTOR_BYTES]
-BLOCK_ROWS, BLOCK_SLOTS, BLOCK_STEPS = 1024, 2**15, 2**24
+BLOCK_ROWS, BLOCK_SLOTS, BLOCK_STEPS = 2048, 2**16, 2**24
 ROOM = BLOCK_ROWS + WIDE
 NUMBER, OFFSET, PLACE, SLOT = range(4)  # of a walk down a tree
 _LARGEST = np.finfo(np.float64).max
@@ -125,13 +125,14 @@ def _descend(
 ) -> None:
     """Take n walks to their leaves, and note those under their numbers. A walk reads the slots from its offset on."""
     while n:
+        for _ in range(3):
+            for at in range(n):
+                step = layout.steps[np.uint32(walks[PLACE, at])]
+                right = _goes_right(layout, categories, step, slots[np.uint32(step["slot"] + walks[OFFSET, at])])
+                walks[PLACE, at] = step["left"] + right
         for at in range(n):
-            place, own = np.uint32(walks[PLACE, at]), slots[np.uint32(walks[OFFSET, at]) :]
-            for _ in range(3):
-                step = layout.steps[place]
-                place = np.uint32(step["left"] + _goes_right(layout, categories, step, own[step["slot"]]))
-            walks[PLACE, at], walks[SLOT, at] = place, layout.steps[place]["slot"]
-            reached[np.uint32(walks[NUMBER, at])] = place
+            place = np.uint32(walks[PLACE, at])
+            walks[SLOT, at], reached[np.uint32(walks[NUMBER, at])] = layout.steps[place]["slot"], place
         n_left = 0
         for at in range(0, n, WIDE):
             moving = simd.bits(simd.load(walks, (SLOT, at), WIDE) != 0) & (1 << min(n - at, WIDE)) - 1
@@ -215,16 +216,22 @@ def _predict(
                 for row in range(0, size, LANES):
                     _sweep(layout, categories, slots[row // LANES * stride :], tree, reached[row:])
             else:
-                n = 0
+                n, start, end = 0, layout.starts[tree], layout.starts[tree + 1]
+                for place in range(
+                    start, end if end - start < 32 * size else start, 4
+                ):  # faster in order than on demand
+                    simd.prefetch(values, 2 * place)
                 for row in range(0, size, WIDE):
                     numbers, wanted = simd.lane_numbers(WIDE), (1 << min(size - row, WIDE)) - 1
                     if len(counted):
                         wanted = simd.bits(simd.load_rest(counted[tree - first][top : top + size], row, WIDE) != 0)
                     put_chosen(walks[NUMBER], n, numbers + row, wanted, False)
                     put_chosen(walks[OFFSET], n, numbers + (row // LANES * stride + row % LANES), wanted, False)
-                    simd.store(walks, (PLACE, n), simd.splat(layout.starts[tree], np.int32, WIDE))
+                    simd.store(walks, (PLACE, n), simd.splat(start, np.int32, WIDE))
                     n += simd.count_bits(wanted)
                 _descend(layout, categories, slots, walks, n, reached)
+                for row in range(size if votes.values.shape[1] > 1 and not len(counted) else 0):
+                    simd.prefetch(votes.values, (signed(values[2 * reached[row]]), 0))
             whole = size & -WIDE if sums.shape[1] == 1 and not len(counted) else 0
             for row in range(0, whole, WIDE):
                 found = simd.gather(values, simd.load(reached, row, WIDE) * 2)

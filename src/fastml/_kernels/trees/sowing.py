@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.ranking import NEW_RUN, PADDING, ROW, carry_runs, empty_lines, mark_variation
+from fastml._kernels.primitives.ranking import NEW_RUN, ROW, carry_runs, line_length, mark_variation
 from fastml._kernels.primitives.scattering import WIDE, put_chosen
 from fastml._kernels.primitives.simd import unsigned
 from fastml._kernels.trees.cells import some_columns
 from fastml._kernels.trees.table import Table
 from fastml._runtime.compile import inlined, kernel
 from fastml._runtime.launch import claim, join, parallel
+from fastml._runtime.memory import Shed
 
 _NO_PLACES = np.empty((0, 0), np.int32)
 
@@ -24,6 +25,7 @@ class Plot(NamedTuple):
     table: Table
     starts: np.ndarray  # of each tree's instances, and the end of the last
     weights: np.ndarray | None
+    shed: Shed  # has the memory of this plot and of its growth, until the next is sown
 
     def of_instances(self, values: np.ndarray) -> np.ndarray:
         """(n_outputs, n_rows) as (n_outputs, n_instances)."""
@@ -76,12 +78,10 @@ def _cut_lines(
                 simd.store(out, (number, start + at), simd.load(line, at, WIDE) + start)
 
 
-def sow(
-    table: Table, n_trees: int, amounts: np.ndarray | None, columns: np.ndarray | None = None, spent: Plot | None = None
-) -> Plot:
+def sow(shed: Shed, table: Table, n_trees: int, amounts: np.ndarray | None, columns: np.ndarray | None = None) -> Plot:
     """Each tree gets these columns, or else all; and the rows with weight in `amounts`, or else all.
 
-    `amounts` has a row for each tree, or one for all. The memory of a `spent` plot is used again if it is enough.
+    `amounts` has a row for each tree, or one for all.
     """
     n, chosen, places = table.n_rows, np.arange(len(table.lines)), _NO_PLACES
     if columns is not None:
@@ -95,11 +95,8 @@ def sow(
         )
     starts, rows, weights = np.arange(n_trees + 1) * n, table.cells.rows, None
     if amounts is not None and not amounts.min():
-        places, rows, weights = (
-            np.empty((n_trees, n), np.int32),
-            np.empty(n_trees * n + 1, np.int32),
-            np.empty(n_trees * n + 1),
-        )
+        places, rows = shed.empty("places", (n_trees, n), np.int32), shed.empty("rows", (n_trees * n + 1,), np.int32)
+        weights = shed.empty("weights", rows.shape, np.float64)
         _number_instances(amounts, places, rows, weights, starts)
         rows, weights = rows[: starts[-1]], weights[: starts[-1]]
     else:
@@ -107,14 +104,7 @@ def sow(
         if amounts is not None:
             weights = (amounts if len(amounts) == n_trees else amounts.repeat(n_trees, axis=0)).ravel()
     n_instances = int(starts[-1])
-    if (
-        spent is not None
-        and len(spent.table.lines) == len(chosen)
-        and spent.table.lines.shape[1] >= n_instances + PADDING
-    ):
-        lines = spent.table.lines
-    else:
-        lines = empty_lines(len(chosen), n_instances + (len(places) and n_instances // 64))
+    lines = shed.empty("lines", (len(chosen), line_length(n_instances)), np.int32)
     _cut_lines(
         len(lines),
         len(lines) * n * n_trees * (0.7 if len(places) else 0.2),
@@ -124,4 +114,6 @@ def sow(
         starts,
         lines,
     )
-    return Plot(table._replace(cells=table.cells._replace(rows=rows), lines=lines, n_rows=n_instances), starts, weights)
+    return Plot(
+        table._replace(cells=table.cells._replace(rows=rows), lines=lines, n_rows=n_instances), starts, weights, shed
+    )
