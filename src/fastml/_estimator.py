@@ -49,7 +49,7 @@ class Estimator(BaseEstimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """For `__init__` to call with its `locals()`."""
-        vars(self).update((name, value) for name, value in arguments.items() if value is not self)
+        self.__dict__.update((name, value) for name, value in arguments.items() if value is not self)
 
     def _set_fitted(self, X: Rows, names: np.ndarray | None, **attributes: Any) -> None:
         for optional in ("feature_names_in_", "labels_"):

@@ -35,6 +35,7 @@ from fastml._runtime.threads import allowed_threads, forked, thread_count, threa
 
 THREAD_NANOSECONDS = 12_000  # the least work that pays for a thread
 RUN_NANOSECONDS = 100_000  # a thread claims small blocks in runs, which keeps the processor's prefetch going
+SHARED_NANOSECONDS = 2e6
 ROUND_SECONDS = 0.25  # Python sees Ctrl-C between rounds
 
 # The slots of `team`, an int64 array.
@@ -217,7 +218,7 @@ def run_team(worker: Compiled, start: int, stop: int, run: int, n_threads: int, 
         other.result()
 
 
-def parallel(function: Compiled) -> Callable[..., None]:
+def parallel(function: Compiled, in_shares: bool = False) -> Callable[..., None]:
     """Turn `worker(team, *args)` into `launch(n_blocks, nanoseconds, *args)`.
 
     `nanoseconds` is a rough guess of the whole job's time on one thread. It decides how many threads start and
@@ -232,6 +233,7 @@ def parallel(function: Compiled) -> Callable[..., None]:
         n_threads = min(thread_count(), n_blocks, int(nanoseconds / THREAD_NANOSECONDS))
         done, blocks_per_second = 0, n_blocks * n_threads / (nanoseconds * 4e-9)  # the guess may be low
         run = max(1, min(int(n_blocks * RUN_NANOSECONDS / nanoseconds), n_blocks // (6 * n_threads)))
+        run = count_blocks(n_blocks, n_threads) if in_shares and nanoseconds < SHARED_NANOSECONDS else run
         while done < n_blocks:
             stop = min(n_blocks, done + n_threads * max(1, int(blocks_per_second * ROUND_SECONDS / n_threads)))
             began = time.perf_counter()
@@ -240,6 +242,11 @@ def parallel(function: Compiled) -> Callable[..., None]:
             done = stop
 
     return update_wrapper(launch, worker, updated=())
+
+
+def parallel_in_shares(function: Compiled) -> Callable[..., None]:
+    """For short launches that follow each other: a thread takes one run of blocks, whose rows are then in its cache."""
+    return parallel(function, in_shares=True)
 
 
 @contextmanager

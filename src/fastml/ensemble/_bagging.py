@@ -209,7 +209,7 @@ class BaggingClassifier(AveragingClassifier, _Bagging):
         return DecisionTreeClassifier(max_features=1.0)
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Any) -> Any:
         """The mean of the members' own."""
         X = self._new_given(X)
         if any(len(member.classes_) < self.n_classes_ for member in self._others):

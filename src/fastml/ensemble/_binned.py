@@ -163,7 +163,7 @@ class _HistGradientBoosting(Booster):
             histories = [list(vars(self)[name] if n_done else []) for name in ("train_score_", "validation_score_")]
 
             def finish(model: Any, n_new: int) -> Any:
-                forest, fitted = None, {"n_trees_per_iteration_": start.size}
+                forest, fitted = None, dict[str, Any](n_trees_per_iteration_=start.size)
                 if n_done or n_new:
                     forest, fitted = self._extended(n_done, learner.forest() if n_new else None, start.size, rate)
                 fitted |= {"_loss_name": NAMES[loss.kind], "_start": start, "_seed": seed, "n_iter_": n_done + n_new}

@@ -32,7 +32,7 @@ def check_validation_fraction(fraction: Any) -> None:
 def split_rows(examples: Examples, fraction: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows to train on, and those to validate on: a share or a number of them."""
     n = examples.X.shape[0]
-    n_held = fraction if isinstance(fraction, Integral) else math.ceil(fraction * n)
+    n_held = int(fraction) if isinstance(fraction, Integral) else math.ceil(fraction * n)
     held = held_out(seed, n, min(n_held, n), examples.targets[0] if examples.classes else None)
     if n_held >= n or not held.any():
         raise ValueError(f"validation_fraction={fraction} cannot be taken from {n} sample(s). Turn early stopping off.")

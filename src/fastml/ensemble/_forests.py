@@ -54,7 +54,7 @@ class _Forest(MultiOutputMixin, Averaging):
     @property
     def feature_importances_(self) -> np.ndarray:
         """The mean of the trees'; zeros if none has a split."""
-        return as_shares(sum(map(as_shares, impurity_falls(self._forest(), self.n_features_in_))))
+        return as_shares(sum(map(as_shares, impurity_falls(self._forest(), self.n_features_in_)), np.zeros(1)))
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of each row's leaf in each tree, as (n_samples, n_estimators)."""

@@ -174,7 +174,7 @@ class _GradientBoosting(Booster, OpenEnsemble):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the fall in impurity, over all the trees."""
-        return as_shares(sum(impurity_falls(self._forest(), self.n_features_in_)))
+        return as_shares(sum(impurity_falls(self._forest(), self.n_features_in_), np.zeros(1)))
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of each row's leaf in each tree, as (n_samples, n_estimators), and for a classifier by score."""

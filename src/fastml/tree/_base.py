@@ -49,7 +49,7 @@ class TableModel(Estimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         kinds = {name: kind for name, kind in self._stored.items() if state.get(name) is not None}
         super().__setstate__(state)
-        vars(self).update({name: kind.from_state(state[name]) for name, kind in kinds.items()})
+        self.__dict__.update({name: kind.from_state(state[name]) for name, kind in kinds.items()})
 
 
 class TreeModel(TableModel):

@@ -117,7 +117,7 @@ class BinaryTreeModel(MultiOutputMixin, TreeModel):
     def _adopt(self, nodes: BinaryTree, schema: Schema, classes: list[np.ndarray]) -> Self:
         """Become this fitted tree."""
         n_features, n_outputs = len(schema.encodings), nodes.values.shape[1]
-        vars(self).update(
+        self.__dict__.update(
             tree_=Tree(nodes, n_features, [len(each) for each in classes] or [1] * n_outputs),
             _schema=schema,
             n_features_in_=n_features,

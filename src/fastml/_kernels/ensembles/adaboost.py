@@ -8,9 +8,9 @@ from scipy.special import logsumexp
 
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.exponential import exp2
-from fastml._runtime.launch import claim, count_blocks, join, parallel
+from fastml._runtime.launch import claim, count_blocks, join, parallel, parallel_in_shares
 
-LANES, BLOCK_ROWS = 16, 4096
+LANES, BLOCK_ROWS = 16, 1024
 LIGHTEST = -500  # a learner sees lighter rows at this power of two, so that no product of two weights underflows
 LARGEST_WEIGHT = 1e150  # of a learner; at a high learning rate each is many times the last
 _LN2 = math.log(2)
@@ -19,7 +19,7 @@ _LN2 = math.log(2)
 Fit = Callable[[np.ndarray], tuple[np.ndarray, float | None]]
 
 
-@parallel
+@parallel_in_shares
 def _reweight(
     team: np.ndarray,
     losses: np.ndarray,
@@ -43,7 +43,7 @@ def _reweight(
         sums[block] = simd.lane_sum(total)
 
 
-@parallel
+@parallel_in_shares
 def _rescale(
     team: np.ndarray,
     wrong: np.ndarray,

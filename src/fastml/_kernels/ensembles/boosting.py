@@ -37,7 +37,9 @@ class Round(NamedTuple):
 
 
 class Learner(Protocol):
-    quantile: Quantile  # how its leaves take one
+    @property
+    def quantile(self) -> Quantile:
+        """How its leaves take one."""
 
     def grow(self, loss: Loss, scores: Scores, weights: np.ndarray | None, seeds: np.ndarray) -> Round: ...
 

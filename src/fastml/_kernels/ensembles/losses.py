@@ -12,7 +12,7 @@ from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.exponential import exp2, log2
 from fastml._kernels.primitives.simd import Vec
 from fastml._runtime.compile import inlined
-from fastml._runtime.launch import claim, count_blocks, join, parallel
+from fastml._runtime.launch import claim, count_blocks, join, parallel_in_shares
 from fastml._runtime.memory import aligned_empty, require_memory, scratch
 
 LANES, PAIRED, BLOCK_ROWS = 8, 16, 2048
@@ -106,7 +106,7 @@ def _softmax_terms(rows: Rows, at: int, y: Vec, weights: Vec, powers: np.ndarray
     return total, top - own
 
 
-@parallel
+@parallel_in_shares
 def _advance(
     team: np.ndarray,
     loss: Loss,

@@ -7,7 +7,7 @@ taken over all rows and all stumps.
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -106,7 +106,7 @@ def boost(
             (group_costs / totals)[groups] * weights,
             [each for each, vote in zip(kept.values(), votes, strict=True) if vote],
         )
-        margins = sum(vote * each.margins for each, vote in zip(voters, votes[votes > 0], strict=True))
+        margins: Any = sum(vote * each.margins for each, vote in zip(voters, votes[votes > 0], strict=True))
         total, found = float(costs.sum()), _price(trees, labels, costs)
         best_margin = lower_quantile(margins, weights, min(total / whole, 1.0))
         objective = best_margin - float((weights * np.maximum(best_margin - margins, 0)).sum()) / total

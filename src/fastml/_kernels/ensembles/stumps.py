@@ -18,13 +18,14 @@ from fastml._kernels.trees.forest import Forest
 from fastml._kernels.trees.nodes import LEAF, NODE
 from fastml._kernels.trees.table import Table
 from fastml._runtime.compile import inlined, kernel, outlined
-from fastml._runtime.launch import claim, count_blocks, join, parallel, take_number
+from fastml._runtime.launch import claim, count_blocks, join, parallel, parallel_in_shares, take_number
 from fastml._runtime.memory import scratch
 
 LANES, WIDE = 8, 32
 MOST_CLASSES = 64
-MOST_AIMED_BINS, MOST_BINS, SPREAD = 110, 248, 4
-PART_ROWS = 8192
+MOST_AIMED_BINS, MOST_BINS = 110, 248
+SPREAD, SLOTS_IN_ALL = 16, 64  # the most bins of one run, and those of a column of long runs
+PART_ROWS, MOST_BLOCKS = 16384, 64
 MIXED, SPILL = 1, 2  # a bin has several runs; a bin goes on with the run of the one before
 LEFT, RIGHT = range(2)
 TIE, LEAST_LEFT = 2.0**-40, 2.0**-9
@@ -36,10 +37,11 @@ class Bins(NamedTuple):
     kinds: np.ndarray
     counts: np.ndarray  # of each column's bins
     labels: np.ndarray
-    usual: (
+    usual: np.ndarray  # of each column: a bin with most of the rows, or -1
+    others: np.ndarray  # (n_columns, n_rows // 2 + 1): for the rows outside it, `row << 16 | slot`
+    parts: (
         np.ndarray
-    )  # (n_columns, 3): a bin with most rows, or -1; how many others there are; a bit for each class in it
-    others: np.ndarray  # (n_columns, n_rows // 2 + 1): for those, `row << 16 | slot`
+    )  # (n_columns, n_parts + 1, 2): where each starts in `others`; a bit for each class in its usual bin
 
 
 @parallel
@@ -61,7 +63,8 @@ def _cut_bins(team: np.ndarray, lines: np.ndarray, n_aimed: int, width: int, bin
                     stop -= 1
                 mixed = stop > first
             usual = number if not mixed and 5 * (stop - start) > 3 * n else usual
-            n_bins = SPREAD if not mixed and 8 * (stop - start) > n and usual != number else 1
+            share = 0 if mixed or usual == number else min(SPREAD, SLOTS_IN_ALL * (stop - start) // n)
+            n_bins = 1 << simd.highest_bit(share | 1)
             for at in range(start, stop):
                 row = row_at(line, at)
                 slots[row] = bins.labels[row] * width + number + (at & n_bins - 1)
@@ -69,12 +72,15 @@ def _cut_bins(team: np.ndarray, lines: np.ndarray, n_aimed: int, width: int, bin
                 bins.starts[column, number + spill] = stop if spill else start
                 bins.kinds[column, number + spill] = SPILL if spill else mixed
             start, number = stop, number + n_bins
-        bins.starts[column, number], bins.counts[column], n_others, present = n, number, 0, 0
-        for row in range(n if usual >= 0 else 0):
-            bins.others[column, unsigned(n_others)] = row << 16 | slots[row]
-            inside = signed(slots[row] == bins.labels[row] * width + usual)
-            n_others, present = n_others + 1 - inside, present | inside << bins.labels[row]
-        bins.usual[column, 0], bins.usual[column, 1], bins.usual[column, 2] = usual, n_others, present
+        bins.starts[column, number], bins.counts[column], bins.usual[column] = n, number, usual
+        n_others, n_parts, parts = 0, bins.parts.shape[1] - 1, bins.parts[column]
+        for part in range(n_parts if usual >= 0 else 0):
+            parts[part, 0], present = n_others, 0
+            for row in range(part * n // n_parts, (part + 1) * n // n_parts):
+                bins.others[column, unsigned(n_others)] = row << 16 | slots[unsigned(row)]
+                inside = signed(slots[unsigned(row)] == bins.labels[unsigned(row)] * width + usual)
+                n_others, present = n_others + 1 - inside, present | inside << bins.labels[unsigned(row)]
+            parts[part, 1], parts[part + 1, 0] = present, n_others
 
 
 @inlined
@@ -141,7 +147,7 @@ def _rate_cuts(
             simd.store(bounds, at, _least_inside(tallies, sides, at, lefts))
 
 
-@kernel
+@inlined
 def _weigh_classes(labels: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> None:
     for label in range(len(totals)):
         total = simd.splat(0, np.float64, WIDE)
@@ -153,68 +159,64 @@ def _weigh_classes(labels: np.ndarray, weights: np.ndarray, totals: np.ndarray) 
 
 
 @inlined
-def _add_part(bins: Bins, weights: np.ndarray, column: int, part: int, n_parts: int, cells: np.ndarray) -> None:
-    """Add the weights of this part of the rows, less those in a usual bin."""
-    n = len(weights) if bins.usual[column, 0] < 0 else bins.usual[column, 1]
-    first, stop = part * n // n_parts, (part + 1) * n // n_parts
-    if bins.usual[column, 0] >= 0:
-        for both in bins.others[column][first:stop]:
-            cells[np.uint16(both)] += weights[unsigned(both >> 16)]
-        return
-    slots, some = bins.slots[column][first:stop], weights[first:stop]
-    for at in range(0, len(slots) - 3, 4):
-        word = simd.as_word(simd.load(slots, at, 4))
-        for lane in range(4):
-            cells[unsigned(word >> 16 * lane & 0xFFFF)] += some[unsigned(at + lane)]
-    for at in range(len(slots) & -4, len(slots)):
-        cells[slots[at]] += some[at]
+def _clear(tally: np.ndarray, n: int) -> None:
+    for label in range(len(tally)):
+        for at in range(0, n + 1, LANES):
+            simd.store(tally, (label, at), simd.splat(0, np.float64, LANES))
 
 
 @inlined
-def _fill_usual(
-    line: np.ndarray, bins: Bins, weights: np.ndarray, totals: np.ndarray, column: int, tally: np.ndarray
-) -> None:
-    """The usual bin gets what the others leave of each class; or its own sums, where that would be mostly rounding."""
-    usual, is_precise = bins.usual[column, 0], True
+def _add_all(slots: np.ndarray, weights: np.ndarray, cells: np.ndarray) -> None:
+    for at in range(0, len(slots) - 3, 4):
+        word = simd.as_word(simd.load(slots, at, 4))
+        for lane in range(4):
+            cells[unsigned(word >> 16 * lane & 0xFFFF)] += weights[unsigned(at + lane)]
+    for at in range(len(slots) & -4, len(slots)):
+        cells[slots[at]] += weights[at]
+
+
+@inlined
+def _add_others(bins: Bins, weights: np.ndarray, totals: np.ndarray, column: int, part: int, tally: np.ndarray) -> bool:
+    """The usual bin gets what the others leave of each class's total. False if that is too little to be precise."""
+    cells, parts, usual, is_precise = tally.reshape(tally.size), bins.parts[column], bins.usual[column], True
+    _clear(tally, bins.counts[column])
+    for both in bins.others[column][parts[part, 0] : parts[part + 1, 0]]:
+        cells[np.uint16(both)] += weights[unsigned(both >> 16)]
     for label in range(len(tally)):
-        if bins.usual[column, 2] >> label & 1:
+        if parts[part, 1] >> label & 1:
             others = simd.splat(0, np.float64, LANES)
             for at in range(0, bins.counts[column], LANES):
                 others += simd.load(tally, (label, at), LANES)
             tally[label, usual] = totals[label] - simd.lane_sum(others)
             is_precise &= tally[label, usual] >= totals[label] * LEAST_LEFT
-    if is_precise:
-        return
-    for label in range(len(tally)):
-        tally[label, usual] = 0
-    for at in range(bins.starts[column, usual], bins.starts[column, usual + 1]):
-        tally[bins.labels[row_at(line, at)], usual] += weights[row_at(line, at)]
+    return is_precise
 
 
-@parallel
+@parallel_in_shares
 def _survey(
     team: np.ndarray,
-    lines: np.ndarray,
     bins: Bins,
     weights: np.ndarray,
-    totals: np.ndarray,
     tallies: np.ndarray,
     arrivals: np.ndarray,
     all_sides: np.ndarray,
     ratings: np.ndarray,
 ) -> None:
     """Leave each column's tallies in part 0. Rate it by its least cost between bins, and its least bound."""
-    thread, n_parts = join(team), len(tallies)
+    thread, n_parts, weighed, totals = join(team), len(tallies), -1, simd.stack_array(np.float64, None, MOST_CLASSES)
     rated, outside = simd.stack_array(np.float64, 2, 256), simd.stack_array(np.float64, 2, MOST_CLASSES)
     for label in range(MOST_CLASSES):
         outside[LEFT, label] = outside[RIGHT, label] = 0
     for block in claim(team):
         part, column = divmod(block, len(ratings))
         n, tally = bins.counts[column], tallies[part, column]
-        for label in range(len(tally)):
-            for at in range(0, n + 1, LANES):
-                simd.store(tally, (label, at), simd.splat(0, np.float64, LANES))
-        _add_part(bins, weights, column, part, n_parts, tally.reshape(tally.size))
+        first, stop = part * len(weights) // n_parts, (part + 1) * len(weights) // n_parts
+        if bins.usual[column] >= 0 and part != weighed:
+            _weigh_classes(bins.labels[first:stop], weights[first:stop], totals[: len(tally)])
+            weighed = part
+        if bins.usual[column] < 0 or not _add_others(bins, weights, totals, column, part, tally):
+            _clear(tally, n)
+            _add_all(bins.slots[column][first:stop], weights[first:stop], tally.reshape(tally.size))
         if n_parts > 1 and take_number(arrivals[column]) % n_parts < n_parts - 1:
             continue
         tally = tallies[0, column]
@@ -223,8 +225,6 @@ def _survey(
                 for at in range(0, n, LANES):
                     added = simd.load(tallies, (other, column, label, at), LANES)
                     simd.store(tally, (label, at), simd.load(tally, (label, at), LANES) + added)
-        if bins.usual[column, 0] >= 0:
-            _fill_usual(lines[column], bins, weights, totals, column, tally)
         _rate_cuts(tally, n, outside, all_sides[thread], rated[0], rated[1])
         costs = bounds = simd.splat(np.inf, np.float64, LANES)
         for at in range(0, n, LANES):
@@ -286,8 +286,7 @@ def _best_cut(
             for label in range(summaries.shape[1]):
                 outside[LEFT, label] = bench.sides[LEFT, label, number]
                 outside[RIGHT, label] = bench.sides[RIGHT, label, number + 1]
-                for at in range(0, n + 1, LANES):
-                    simd.store(bench.row_tallies, (label, at), simd.splat(0, np.float64, LANES))
+            _clear(bench.row_tallies, n)
             for at in range(n):
                 bench.row_tallies[bins.labels[row_at(line, start + at)], at] = weights[row_at(line, start + at)]
             _rate_cuts(bench.row_tallies, n, outside, bench.row_sides, bench.row_costs, rated[1, :0])
@@ -375,28 +374,27 @@ class Stumps:
         )
         width = MOST_BINS + 2 * LANES
         slots, counts = np.empty((n_columns, n), np.uint16), np.empty(n_columns, np.int64)
-        usual, others = np.empty((n_columns, 3), np.int64), np.empty((n_columns, n // 2 + 1), np.int64)
-        bins = Bins(slots, starts, kinds, counts, labels.astype(np.uint8), usual, others)
+        wanted = min(max(n // PART_ROWS, 1 + (2 * n >= PART_ROWS)), count_blocks(MOST_BLOCKS, n_columns))
+        n_parts = 1 << wanted.bit_length() - 1  # which is shared evenly among the usual numbers of threads
+        others, parts = np.empty((n_columns, n // 2 + 1), np.int64), np.empty((n_columns, n_parts + 1, 2), np.int64)
+        bins = Bins(slots, starts, kinds, counts, labels.astype(np.uint8), np.empty(n_columns, np.int64), others, parts)
         _cut_bins(n_columns, 2 * n * n_columns, table.lines, n_aimed, width, bins)
         room = int((np.diff(starts) * (kinds[:, :MOST_BINS] == MIXED)).max()) + 2 * LANES
-        n_parts = max(1, min(n // PART_ROWS, count_blocks(64, n_columns)))
         self._table, self._bins, self._wrong = table, bins, np.empty(n, np.int8)
         self._tallies, self._ratings = np.zeros((n_parts, n_columns, n_classes, width)), np.empty((n_columns, 2))
         self._arrivals, self._sides = np.zeros((n_columns, 8), np.int64), scratch((2, n_classes, width), np.float64)
         self._sides[:] = 0
         self._bench = Bench(self._sides[0], np.empty((n_classes, room)), np.zeros((2, n_classes, room)), np.empty(room))
-        self._has_usual = int(usual[:, 0].max() >= 0)
         self._made: list[tuple[np.ndarray, np.ndarray]] = []
 
     def fit(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
         """For weights that add up to about 1: the rows that the next stump gets wrong, and their share."""
         (n_parts, n_columns, n_classes, _), bins = self._tallies.shape, self._bins
-        _weigh_classes(bins.labels, weights, totals := np.empty(n_classes * self._has_usual))
         nanoseconds, space = (
             n_columns * (0.5 * len(weights) + 200 * n_classes),
             (self._arrivals, self._sides, self._ratings),
         )
-        _survey(n_parts * n_columns, nanoseconds, self._table.lines, bins, weights, totals, self._tallies, *space)
+        _survey(n_parts * n_columns, nanoseconds, bins, weights, self._tallies, *space)
         self._made.append(made := (np.zeros(3, NODE), np.zeros((3, n_classes))))
         error = _make_stump(
             self._table, bins, weights, self._tallies[0], self._ratings, self._bench, *made, self._wrong

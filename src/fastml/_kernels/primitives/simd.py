@@ -345,7 +345,9 @@ def interleave(_: Any, evens: Any, odds: Any) -> Any:
     """A vector of twice the lanes, taken from the two in turn."""
     n = evens.lanes
     lanes = [lane // 2 + lane % 2 * n for lane in range(2 * n)]
-    return Vector(evens.dtype, 2 * n)(evens, evens), lambda _, builder, __, args: v.shuffle(builder, *args, lanes)
+    return Vector(evens.dtype, 2 * n)(evens, evens), lambda _, builder, __, args: v.shuffle(
+        builder, args[0], args[1], lanes
+    )
 
 
 @intrinsic

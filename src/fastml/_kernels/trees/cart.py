@@ -146,7 +146,7 @@ def harvest(grown: Grown, alpha: float = 0.0, leaves: np.ndarray | None = None) 
             values[:, 0, 0] = np.where(levels == values[:, 0, 1], values[:, 0, 0], 1 - levels)
         values[:, 0, -1] = levels
     forest = Forest(tree, starts)
-    return merge(as_forest(pruned(tree_of(forest, root), alpha)) for root in roots) if alpha else forest
+    return merge(as_forest(pruned(tree_of(forest, root), alpha)) for root in roots.tolist()) if alpha else forest
 
 
 def fit_tree(

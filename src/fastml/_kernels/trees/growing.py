@@ -303,7 +303,7 @@ class Grower:
             ]
             for new, old in zip(larger, self.growth[:3], strict=True):
                 new[:used].view(np.uint8)[:] = old[:used].view(np.uint8)
-            self.growth = Growth(*larger, *self.growth[3:])  # type: ignore[call-arg]
+            self.growth = Growth._make([*larger, *self.growth[3:]])
 
     def _launch(self, todo: np.ndarray, n_visits: float, n_shares: int, steps: int) -> None:
         nanoseconds = CELL_NANOSECONDS * (self._costs[0] * n_visits + self._costs[1] * len(todo))

@@ -1,7 +1,7 @@
 """Criteria whose leaves predict a mean: squared error, Poisson deviance, and two on the share of a second class."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ _LEAST_SHARE = 2.0**-40  # a side with less of the total count has none, up to r
 
 @kernel_protocol
 class _Loss:
-    def examples_at(self, output: int, rows: Vec, count: int) -> tuple[Vec, Vec]:
+    def examples_at(self, output: int, rows: Vec, count: int) -> Any:
         """The rows' targets, and their weights as `weights_at` gives them."""
 
     def deviance(self, offsets: Vec, mean: float) -> Vec:

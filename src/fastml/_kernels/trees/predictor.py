@@ -278,8 +278,8 @@ class Predictor:
     ) -> None:
         n, n_slots, n_steps = X.shape[0], len(self._layout.columns), (trees[1] - trees[0]) * self._n_steps
         if type(X) is np.ndarray:
-            flat, *steps = flat_with_steps(X)
-            source = Source(*by_dtype(flat), n, *steps, *_NO_PLACES)  # type: ignore[call-arg]
+            flat, row_step, column_step = flat_with_steps(X)
+            source = Source(*by_dtype(flat), n, row_step, column_step, *_NO_PLACES)
         else:
             rows: Csr = as_csr(X)
             source = Source(*by_dtype(rows.values), n, 0, 0, rows.columns, rows.starts, self._slots)

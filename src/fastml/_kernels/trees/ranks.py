@@ -51,8 +51,8 @@ def _count_runs(team: np.ndarray, lines: np.ndarray, n: int, out: np.ndarray) ->
 def dense_ranks(lines: np.ndarray, n: int) -> Ranks:
     ranks = np.empty((len(lines), n), np.uint16 if n <= 2**16 else np.int32)
     _count_runs(len(lines), ranks.size, lines, n, ranks)
-    flat = (ranks.ravel(), NO_ROWS) if ranks.itemsize == 2 else (np.empty(0, np.uint16), ranks.ravel())
-    return Ranks(*flat, np.arange(len(lines)) * n, 0)
+    narrow, wide = (ranks.ravel(), NO_ROWS) if ranks.itemsize == 2 else (np.empty(0, np.uint16), ranks.ravel())
+    return Ranks(narrow, wide, np.arange(len(lines)) * n, 0)
 
 
 def sparse_ranks(cells: Cells) -> Ranks:

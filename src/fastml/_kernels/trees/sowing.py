@@ -11,7 +11,7 @@ import numpy as np
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.ranking import NEW_RUN, ROW, carry_runs, line_length, mark_variation
 from fastml._kernels.primitives.scattering import WIDE, put_chosen
-from fastml._kernels.primitives.simd import unsigned
+from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._kernels.trees.cells import some_columns
 from fastml._kernels.trees.table import Table
 from fastml._runtime.compile import inlined, kernel
@@ -40,7 +40,7 @@ def _number_instances(
     for tree in range(len(places)):
         some = amounts[tree % len(amounts)]
         for row in range(len(some)):
-            taken = np.int64(some[row] > 0)
+            taken = signed(some[row] > 0)
             places[tree, row], rows[unsigned(n)], weights[unsigned(n)] = n | taken - 1, row, some[row]
             n += taken
         starts[tree + 1] = n

@@ -32,9 +32,7 @@ class Table(NamedTuple):
     ranks: Ranks | None
 
 
-def rank_table(
-    X: np.ndarray | Sparse, is_category: np.ndarray, more: np.ndarray | None = None, on_demand: bool = False
-) -> Table:
+def rank_table(X: Sparse, is_category: np.ndarray, more: np.ndarray | None = None, on_demand: bool = False) -> Table:
     """X is CSR, or contiguous in either order. `more` has further columns to rank, which are not split on."""
     (n, n_columns), cells, ranks = X.shape, as_cells(X), None
     n_lined = n_columns if isinstance(X, np.ndarray) else 0
