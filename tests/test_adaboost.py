@@ -150,3 +150,15 @@ def test_a_useless_later_learner_is_dropped():
 def test_a_learner_without_weights_is_refused():
     with pytest.raises(ValueError, match="sample_weight"):
         AdaBoostClassifier(KNeighborsClassifier(1)).fit(*SIX_ROWS)
+
+
+@pytest.mark.parametrize("n", [900, 40_003])
+@pytest.mark.parametrize("rate", [1.0, 3.0])
+def test_columns_of_mostly_one_value(n, rate, rng):
+    X = rng.normal(size=(n, 4)).round(1) * (rng.random((n, 4)) < 0.2)
+    y = np.where(X[:, 0] > 1, 2, X[:, 1:].sum(axis=1) + rng.normal(size=n) > 0)  # class 2 never has the usual value
+    model = AdaBoostClassifier(n_estimators=4, learning_rate=rate).fit(X, y)
+    general = DecisionTreeClassifier(max_depth=1, class_weight={0: 1, 1: 1, 2: 1})  # which the stump scan leaves alone
+    expected = AdaBoostClassifier(general, n_estimators=4, learning_rate=rate).fit(X, y)
+    assert_close(model.estimator_errors_, expected.estimator_errors_, n, 4)
+    assert_array_equal(model.predict(X), expected.predict(X))

@@ -26,6 +26,7 @@ from strategies import seeds, sizes
 from tables import Table
 
 from fastml import ensemble, reference
+from fastml._kernels.ensembles import binned
 from fastml.ensemble import HistGradientBoostingRegressor
 
 each_loss = pytest.mark.parametrize(("loss", "n_classes"), BINNED_LOSSES)
@@ -176,3 +177,33 @@ def test_a_split_on_missingness_alone():
 def test_a_loss_that_lacks_what_it_needs(loss, y):
     with pytest.raises((ValueError, TypeError), match=f"(?i){loss}"):
         HistGradientBoostingRegressor(loss=loss).fit([[0], [1]], y)
+
+
+@pytest.mark.parametrize(("n", "n_columns"), [(500, 150), (40_003, 40)])
+def test_a_wide_table_of_mostly_one_value(n, n_columns, rng):
+    X = 3.0 + rng.integers(-4, 5, (n, n_columns)) * (rng.random((n, n_columns)) < 0.1)
+    y = X[:, 0] - X[:, -1] + X[:, 35] * X[:, 20] + rng.normal(size=n)
+    model = HistGradientBoostingRegressor(max_iter=2, max_leaf_nodes=6, early_stopping=False).fit(X, y)
+    expected = reference.boosting_scores(reference.binned_boosting(X, y, max_iter=2, max_leaf_nodes=6), X)
+    assert_close(model.predict(X), expected[:, 0], 0, 2, FIXED_POINT)
+
+
+@pytest.mark.parametrize("max_leaf_nodes", [60, None])
+def test_room_for_few_histograms_changes_nothing(max_leaf_nodes, monkeypatch):
+    table = table_for(None, NUMBERS, 9001)
+    model = HistGradientBoostingRegressor(max_iter=2, max_leaf_nodes=max_leaf_nodes)
+    expected = fit(model, table).predict(table.X)
+    monkeypatch.setattr(binned, "KEPT_BYTES", 0)
+    assert_array_equal(fit(model, table).predict(table.X), expected)
+
+
+def test_a_rare_class_takes_no_wild_step():
+    X, y = np.arange(20_000.0)[:, None] // 80 == 7, np.arange(20_000) // 80 == 7
+    first, second = (
+        ensemble.HistGradientBoostingClassifier(max_iter=n, early_stopping=False)
+        .fit(X, y)
+        .decision_function(X[560:561])
+        for n in (1, 2)
+    )
+    assert first == pytest.approx(np.log(80 / 19_920) + 10)  # Newton's step is 25
+    assert 0 < second - first < 1

@@ -19,7 +19,7 @@ def test_after_warmup_nothing_compiles():
     assert "The kernels are in" in run_python(None, "-m", "fastml", "warmup")
     compiled = run_python("""
         import numba.core.event, numpy as np, scipy.sparse
-        from fastml import cluster, feature_selection, information, metrics, neighbors, tree
+        from fastml import cluster, ensemble, feature_selection, information, metrics, neighbors, tree
         with numba.core.event.install_recorder("numba:compile") as recorder:
             for dtype in ("f4", "f8"):
                 for n, d in ((30, 3), (5000, 2), (6000, 11), (3000, 100)):
@@ -40,6 +40,13 @@ def test_after_warmup_nothing_compiles():
                         for model in (tree.DecisionTreeClassifier(), tree.ID3Classifier(), tree.C45Classifier()):
                             model.fit(X, y).predict_proba(X), model.fit(X, y > 0, sample_weight=y / 3).apply(X)
                         tree.DecisionTreeRegressor(max_features=1, ccp_alpha=0.01).fit(X, y).predict(X[:1])
+                dense = np.random.default_rng(2).random((700, 60)).astype(dtype)
+                for X in (dense[:, :5], dense, scipy.sparse.csr_array(dense * (dense > 0.95))):
+                    for name in set(ensemble.__all__) - {"LPBoostClassifier"}:
+                        model = getattr(ensemble, name)()
+                        model.set_params(**{"max_iter" if "Hist" in name else "n_estimators": 3})
+                        model.fit(X, np.arange(700) % 3).predict(X), model.fit(X, np.arange(700) % 2).predict(X[:1])
+                ensemble.LPBoostClassifier().fit(dense[:30, :2], np.arange(30) % 2).predict(dense[:, :2])
         print(sorted({event.data["dispatcher"].__name__ for _, event in recorder.buffer}))
     """)
     assert compiled == "[]"

@@ -65,3 +65,19 @@ def test_the_widest_tile_in_portable_code_with_bounds_checks(tmp_path):
     summary = run_primitive_tests(prelude, EXPECTED_VECTOR_BITS=512, NUMBA_BOUNDSCHECK=1, FASTML_CACHE_DIR=tmp_path)
     assert "passed" in summary
     assert "skipped" not in summary
+
+
+@pytest.mark.skipif(not CPU_FEATURES.issuperset(AVX2.split(",")), reason="this CPU cannot run AVX2")
+def test_ensembles_are_the_same_on_avx2_with_bounds_checks(tmp_path):
+    script = """
+        import hashlib, numpy as np
+        from fastml.ensemble import AdaBoostClassifier, HistGradientBoostingRegressor, RandomForestClassifier
+        rng = np.random.default_rng(0)
+        X = rng.integers(-300, 300, (9001, 50)) * (rng.random((9001, 50)) < np.linspace(1, 0.01, 50) ** 4)
+        y = X[:, :5].sum(axis=1) + rng.integers(-200, 200, 9001)
+        forests = [RandomForestClassifier(3, max_features=count, random_state=0) for count in (1, 30)]
+        found = [model.fit(X, y > 0).predict(X) for model in (*forests, AdaBoostClassifier())]
+        found.append(HistGradientBoostingRegressor(max_iter=3).fit(X, y).predict(X).round(6))
+        print(hashlib.sha256(np.array(found, float).tobytes()).hexdigest())
+    """
+    assert run_python(script, FASTML_CACHE_DIR=tmp_path, NUMBA_BOUNDSCHECK=1, **target(AVX2)) == run_python(script)

@@ -1,4 +1,7 @@
-"""Stored models. `stored/format-N` holds a pickle of each sample, written once by running this file, never again."""
+"""Stored models. `stored/format-N` holds a pickle of each sample, written once by running this file, never again.
+
+`stored/answers` has what each ensemble answered then, since a new fit could differ by more than rounding.
+"""
 
 import pickle
 import pickletools
@@ -14,10 +17,18 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, clone
 
 import fastml
+from fastml import ensemble
 from fastml._estimator import FORMAT
 from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from fastml.tree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
+from fastml.tree import (
+    C45Classifier,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+    ID3Classifier,
+)
 
 STORED = Path(__file__).parent / "stored"
 X = (np.arange(120).reshape(40, 3) ** 2 % 101).astype(np.float64)
@@ -40,7 +51,14 @@ SAMPLES = {
     "DecisionTreeRegressor": (DecisionTreeRegressor(min_samples_leaf=3), X.astype(np.float32), X[:, :2]),
     "ID3Classifier": (ID3Classifier(), RAW[["b", "d"]], LABELS),
     "C45Classifier": (C45Classifier(), RAW, LABELS),
+    "ExtraTreeClassifier": (ExtraTreeClassifier(max_depth=3, random_state=0), RAW, LABELS),
+    "ExtraTreeRegressor": (ExtraTreeRegressor(max_depth=3, random_state=0), X, X[:, 0]),
 }
+FEW = {"n_estimators": 3, "max_iter": 3, "max_depth": 3, "min_samples_leaf": 3, "random_state": 0}
+for name in ensemble.__all__:
+    model = getattr(ensemble, name)()
+    model.set_params(**({} if "LP" in name else {key: FEW[key] for key in FEW.keys() & model.get_params()}))
+    SAMPLES[name] = model, RAW, LABELS if "Classifier" in name else X[:, 0]
 each_sample = pytest.mark.parametrize("name", SAMPLES)
 
 
@@ -49,8 +67,21 @@ def fitted(name):
     return getattr(clone(model), "partial_fit" if hasattr(model, "partial_fit") else "fit")(rows, y)
 
 
+def answers(model):
+    """Of an ensemble, as arrays of numbers or text."""
+    methods = [name for name in ("predict", "predict_proba", "decision_function", "apply") if hasattr(model, name)]
+    names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_") and hasattr(model, name)]
+    found = {name: getattr(model, name)(RAW) for name in methods} | {name: getattr(model, name) for name in names}
+    if "estimators_" in found:
+        found["estimators_"] = [fastml.tree.export_rules(member) for member in np.ravel(found["estimators_"])]
+    arrays = {name: np.array(repr(value) if name == "categories_" else value) for name, value in found.items()}
+    return {name: array.astype(str) if array.dtype == object else array for name, array in arrays.items()}
+
+
 def behaviour(model, name):
     """Everything that the model answers, also after more training."""
+    if name in ensemble.__all__:
+        return answers(model)
     queries = SAMPLES[name][1]
     is_tree = hasattr(model, "tree_")
     queries = queries if is_tree else queries * 1.5
@@ -63,8 +94,8 @@ def behaviour(model, name):
     return attributes | {method.__name__: method(queries) for method in methods if method} | model.get_params()
 
 
-def assert_alike(model, name):
-    actual, expected = behaviour(model, name), behaviour(fitted(name), name)
+def assert_alike(model, name, expected=None):
+    actual, expected = behaviour(model, name), expected or behaviour(fitted(name), name)
     assert actual.keys() == expected.keys()
     for key, value in expected.items():
         if np.asarray(value).dtype.kind == "f":  # another CPU may round a sum of three terms differently
@@ -75,7 +106,8 @@ def assert_alike(model, name):
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*/*.pickle")), ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_model_of_any_format_opens_whole(path):
-    assert_alike(pickle.loads(path.read_bytes()), path.stem)
+    recorded = STORED / "answers" / f"{path.parent.name}-{path.stem}.npz"
+    assert_alike(pickle.loads(path.read_bytes()), path.stem, path.stem in ensemble.__all__ and dict(np.load(recorded)))
 
 
 def test_every_estimator_has_a_sample_in_the_current_format():
@@ -121,4 +153,6 @@ if __name__ == "__main__":
     (folder := STORED / f"format-{FORMAT}").mkdir(parents=True, exist_ok=True)
     for name in SAMPLES:
         if not (path := folder / f"{name}.pickle").exists():
-            path.write_bytes(pickle.dumps(fitted(name), 5))
+            path.write_bytes(pickle.dumps(model := fitted(name), 5))
+            if name in ensemble.__all__:
+                np.savez_compressed(STORED / "answers" / f"{folder.name}-{name}.npz", **answers(model))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastml import cluster, feature_selection, information, metrics, neighbors, tree
+from fastml import cluster, ensemble, feature_selection, information, metrics, neighbors, tree
 from fastml._runtime.progress import steps
 
 SPARSE_METRICS = ("euclidean", "manhattan", "cosine")
@@ -66,7 +66,7 @@ def _scores(dtype: type) -> None:
 
 
 def _table(with_categories: bool) -> np.ndarray:
-    X = _rows(64, 3, np.float64).astype(object)
+    X = _rows(64, 16, np.float64).astype(object)
     X[:, 2] = [f"c{row % 3}" if with_categories else row for row in range(64)]
     return X
 
@@ -74,7 +74,7 @@ def _table(with_categories: bool) -> np.ndarray:
 def _cart(criterion: str, n_classes: int, weight: float | None) -> None:
     kind = tree.DecisionTreeClassifier if n_classes else tree.DecisionTreeRegressor
     for X in (_table(False), _table(True)):
-        for max_features in (None, 2):
+        for max_features in (None, 8, 1):
             kind(criterion=criterion, max_features=max_features).fit(X, np.arange(64) % (n_classes or 9), weight)
 
 
@@ -88,6 +88,18 @@ def _tree_uses(dtype: type) -> None:
             model.predict(rows[:1])
 
 
+def _ensembles(with_categories: bool) -> None:
+    X, y = _table(with_categories), np.arange(64) % 3
+    models = [ensemble.AdaBoostClassifier(), ensemble.AdaBoostRegressor(), ensemble.GradientBoostingClassifier()]
+    models += [ensemble.HistGradientBoostingClassifier(min_samples_leaf=2, max_features=share) for share in (1.0, 0.5)]
+    models += [ensemble.RandomSubspaceClassifier(), ensemble.BaggingClassifier(max_samples=0.5, bootstrap=False)]
+    for model in (*models, ensemble.RandomForestClassifier(oob_score=True)):
+        model.fit(X, y, y + 0.5).predict(X)
+    ensemble.AdaBoostClassifier(learning_rate=500).fit(X, y)
+    for rows in (X, csr_array(np.eye(64))):
+        ensemble.LPBoostClassifier(tol=2).fit(rows, y).predict(rows)
+
+
 def warm_up() -> None:
     jobs: list[Callable[[], None]] = []
     for dtype in (np.float64, np.float32):
@@ -97,5 +109,6 @@ def warm_up() -> None:
     jobs += [partial(_cart, name, 3, weight) for name in ("gini", "entropy") for weight in (None, 1.5)]
     jobs += [partial(_cart, "gini", 2, None)]
     jobs += [partial(_cart, name, 0, None) for name in ("squared_error", "poisson", "absolute_error")]
+    jobs += [partial(_ensembles, False), partial(_ensembles, True)]
     for job in steps(len(jobs), "Compiling"):
         jobs[job]()

@@ -251,7 +251,7 @@ def parallel_in_shares(function: Compiled) -> Callable[..., None]:
 
 @contextmanager
 def sleeping_threads() -> Iterator[None]:
-    """Launch on plain threads: OpenMP's spin for milliseconds afterwards, on the cores that `each_on_a_thread` needs."""
+    """Launch on plain threads: OpenMP's go on spinning for milliseconds, on cores that `each_on_a_thread` needs."""
     token = _sleepers.set(True)
     try:
         yield

@@ -61,7 +61,7 @@ class _AdaBoost(Wrapper):
                 fit, examples.X.shape[0], examples.weights, int(n_classes), rate, self._rounds(0, n)
             )
             kept, padding = members(len(errors)), np.zeros(n - len(errors))
-        fitted = {
+        fitted: dict[str, Any] = {
             "estimator_errors_": np.append(errors, padding + 1),
             "estimator_weights_": np.append(weights, padding),
         }
@@ -75,7 +75,7 @@ class _AdaBoost(Wrapper):
         return self.estimator_weights_[: len(self._others) if self._grove is None else self._forest().n_trees]
 
     @property
-    def feature_importances_(self) -> np.ndarray:
+    def feature_importances_(self) -> Any:
         """The weighted mean of the members'."""
         weights = self._weights()
         if self._grove is None:

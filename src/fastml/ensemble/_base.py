@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+import fastml.tree
 from fastml._estimator import feature_names, warn_of_column
 from fastml._inputs.examples import Examples, read_examples, read_targets
 from fastml._inputs.parameters import check_count, check_flag
@@ -157,9 +158,15 @@ class OpenEnsemble(Ensemble):
         return grove.forest
 
     def __getstate__(self) -> dict[str, Any]:
-        if vars(self).get("_grove"):
-            self._forest()
-        return super().__getstate__()
+        if not vars(self).get("_grove"):
+            return super().__getstate__()
+        self._forest()
+        return super().__getstate__() | {"estimator_": (type(self.estimator_).__name__, self.estimator_.get_params())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if state.get("_grove"):
+            self.estimator_ = getattr(fastml.tree, state["estimator_"][0])(**state["estimator_"][1])
 
     def __len__(self) -> int:
         return len(self.estimators_)

@@ -117,7 +117,7 @@ class _HistGradientBoosting(Booster):
     def _scorer(
         self, part: _Part, scores: Scores, model: Any, grown: Callable[[], Any], few: bool
     ) -> Callable[[], float]:
-        """`scoring` of the part, or of a `few` of its rows. `model` stands for the `grown` one, and knows their scores."""
+        """`scoring` of the part, or of a `few` rows. `model` stands for the `grown` one, and knows their scores."""
         examples, scorer, n = part.examples, check_scoring(self, self.scoring), len(part.rows)
         labels = examples.targets[0] if examples.classes else None
         some = (
@@ -282,7 +282,7 @@ class HistGradientBoostingClassifier(BoostedClassifier, _HistGradientBoosting):
 class HistGradientBoostingRegressor(BoostedRegressor, _HistGradientBoosting):
     """The same for numbers as `HistGradientBoostingClassifier`.
 
-    `loss` is "squared_error", "absolute_error", "quantile" (that at `quantile`), or with a log link "poisson" or "gamma".
+    `loss` is "squared_error", "absolute_error", "quantile" (at `quantile`), or with a log link "poisson" or "gamma".
 
     Examples
     --------

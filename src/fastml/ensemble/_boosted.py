@@ -92,7 +92,7 @@ class Booster(Ensemble):
         return from_scores(Loss(NAMES.index(self._loss_name)), scores)
 
     def to_shap(self) -> dict[str, Any]:
-        """What `shap.TreeExplainer` takes. Its values add up to `decision_function`, or to `predict` before its link."""
+        """What `shap.TreeExplainer` takes. Its values add up to `decision_function`, or `predict` before its link."""
         forest = self._forest()
         return shap_model(self, forest, self._votes(forest)[1], self._start[0], _OBJECTIVES.get(self._loss_name))
 

@@ -68,7 +68,7 @@ class LPBoostClassifier(Classifier, OpenEnsemble):
         self._keep(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add stumps until the gap closes. Weights count as rows; if their mean is below 1, they are scaled to make it 1."""
+        """Add stumps until the gap closes. Weights count as rows, after scaling a mean below 1 up to 1."""
         nu = None if self.nu is None else check_share("nu", self.nu)
         n, tol = check_count("max_iter", self.max_iter), check_size("tol", self.tol)
         with thread_limit(self.n_jobs):

@@ -15,6 +15,7 @@ from fastml.reference.losses import LOSSES, Binomial, Loss, Multinomial, Pinball
 from fastml.reference.pairwise import Floats, _floats
 from fastml.reference.quantiles import interpolated_quantile
 
+_LONGEST_STEP = 10.0  # in log-odds
 _MIN_HESSIAN = 1e-3
 
 
@@ -116,7 +117,8 @@ def binned_boosting(
         if isinstance(judge, Pinball):
             for leaf, rows in _leaves(tree, X):
                 tree.value[leaf] = interpolated_quantile(residuals[rows], weights[rows], judge.share)
-        return tree
+        longest = _LONGEST_STEP / learning_rate if loss == "log_loss" else np.inf
+        return tree._replace(value=tree.value.clip(-longest, longest))
 
     return _boost(X, targets, weights, judge, grow, max_iter, learning_rate)
 

@@ -29,7 +29,7 @@ def _reweight(
     weights: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Add `step * loss - shift` to the logarithms, which are padded with -inf. Fill the weights and their blocks' sums."""
+    """Add `step * loss - shift` to the logarithms, padded with -inf. Fill the weights and their blocks' sums."""
     join(team)
     for block in claim(team):
         total = simd.splat(0, np.float64, LANES)

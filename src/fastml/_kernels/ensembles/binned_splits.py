@@ -143,7 +143,7 @@ def search_bins(
     value: float,
     split: np.void,
 ) -> None:
-    """Fill `split`; its gain is -inf if none beats the node's own value. `missing` is the bin of missing values, the last."""
+    """Fill `split`; its gain is -inf if none beats the node's own value. `missing` is the last bin."""
     totals = sums[SLOPE, missing], sums[CURVATURE, missing], sums[COUNT, missing]
     split["gain"], split["column"] = -np.inf, column
     if categories is not None and categories[column]:

@@ -1,8 +1,8 @@
 """The stump of least Gini impurity on a table of numbers, for one set of weights after another.
 
 Each column's line is cut into bins once. A round adds the weights to the bins, which gives the cost of each cut between
-bins and a bound for the cuts inside each; only bins that could win are then read row by row. No subtraction loses more than a few bits, so
-rows count however light they are.
+bins and a bound for the cuts inside each; only bins that could win are then read row by row. No subtraction loses more
+than a few bits, so rows count however light they are.
 """
 
 from typing import NamedTuple

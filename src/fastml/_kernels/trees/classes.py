@@ -59,7 +59,7 @@ class _Fields(NamedTuple):
 def _add_rows(
     labels: np.ndarray, weights: np.ndarray, rows: Vec, count: int, counts: np.ndarray
 ) -> tuple[Vec, Vec, Vec]:
-    """Add the first `count` rows to their classes. Return those, the weights, and what each class had before its row."""
+    """Add the first `count` rows to their classes. Return those, the weights, and what each had before its row."""
     amounts = simd.gather(weights, rows) if len(weights) else simd.splat(1, weights.dtype, LANES)
     classes, amounts = simd.gather(labels, rows), simd.select(simd.first_lanes(count, LANES), amounts, 0)
     return classes, amounts, scatter_add(counts, classes, amounts)

@@ -164,7 +164,7 @@ class SquaredError(_Means):
 
 
 class TwoClasses(SquaredError):
-    """Half of Gini on one output with whole weights. A target is the row's weight, negative for class 0, in an int16."""
+    """Half of Gini on one output with whole weights. A target is the int16 weight, negative for class 0."""
 
     def examples_at(self, output: int, rows: Vec, count: int) -> tuple[Vec, Vec]:
         found = simd.select(
