@@ -185,7 +185,7 @@ def test_a_wide_table_of_mostly_one_value(n, n_columns, rng):
     y = X[:, 0] - X[:, -1] + X[:, 35] * X[:, 20] + rng.normal(size=n)
     model = HistGradientBoostingRegressor(max_iter=2, max_leaf_nodes=6, early_stopping=False).fit(X, y)
     expected = reference.boosting_scores(reference.binned_boosting(X, y, max_iter=2, max_leaf_nodes=6), X)
-    assert_close(model.predict(X), expected[:, 0], 0, 2, FIXED_POINT)
+    assert_close(model.predict(X), expected, 0, 2, FIXED_POINT)
 
 
 @pytest.mark.parametrize("max_leaf_nodes", [60, None])

@@ -148,24 +148,31 @@ class AveragingClassifier(Classifier, LogProbabilities):
     _classifies = True
     _means: Any
 
-    def predict_proba(self, X: Any) -> Any:
-        """The members' mean shares of the classes, as (n_samples, n_classes); a list of those for several outputs."""
-        shares = self._means(X)
-        return shares[:, 0] if shares.shape[1] == 1 else [shares[:, k, :n] for k, n in enumerate(self.n_classes_)]
+    def _shares(self, means: np.ndarray) -> Any:
+        return means[:, 0] if means.shape[1] == 1 else [means[:, k, :n] for k, n in enumerate(self.n_classes_)]
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The class with the largest mean share; the first in `classes_` in a tie."""
-        winners = self._means(X).argmax(axis=2)
+    def _winners(self, means: np.ndarray) -> np.ndarray:
+        winners = means.argmax(axis=2)
         if winners.shape[1] == 1:
             return self.classes_.take(winners.ravel())
         return stack_labels([labels.take(numbers) for labels, numbers in zip(self.classes_, winners.T, strict=True)])
+
+    def predict_proba(self, X: Any) -> Any:
+        """The members' mean shares of the classes, as (n_samples, n_classes); a list of those for several outputs."""
+        return self._shares(self._means(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the largest mean share; the first in `classes_` in a tie."""
+        return self._winners(self._means(X))
 
 
 class AveragingRegressor(RegressorMixin):
     _classifies = False
     _means: Any
 
+    def _values(self, means: np.ndarray) -> np.ndarray:
+        return means.ravel() if means.shape[1] == 1 else means[:, :, 0]
+
     def predict(self, X: Any) -> np.ndarray:
         """The mean of the members."""
-        means = self._means(X)
-        return means.ravel() if means.shape[1] == 1 else means[:, :, 0]
+        return self._values(self._means(X))

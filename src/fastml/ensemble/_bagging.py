@@ -44,15 +44,15 @@ def _fit_member(
     return member
 
 
-def _member_values(member: Any, X: Any, n_classes: int) -> np.ndarray:
+def _member_values(member: Any, X: Any, n_classes: int, **params: Any) -> np.ndarray:
     """(n_rows, n_classes or n_outputs). A member without probabilities gives all to the class that it predicts."""
     if not n_classes:
-        return np.reshape(member.predict(X), (X.shape[0], -1))
+        return np.reshape(member.predict(X, **params), (X.shape[0], -1))
     shares = np.zeros((X.shape[0], n_classes))
     if hasattr(member, "predict_proba"):
-        shares[:, member.classes_] = member.predict_proba(X)[:, : len(member.classes_)]
+        shares[:, member.classes_] = member.predict_proba(X, **params)[:, : len(member.classes_)]
     else:
-        shares[np.arange(len(shares)), member.predict(X)] = 1
+        shares[np.arange(len(shares)), member.predict(X, **params)] = 1
     return shares
 
 
@@ -154,14 +154,18 @@ class _Bagging(Wrapper, Averaging):
             super()._repack(number, member, self._own_schema(number)), self.estimators_features_[number]
         )
 
-    def _means(self, X: Any) -> np.ndarray:
+    def _means(self, X: Any, **params: Any) -> np.ndarray:
         self._require_fitted()
         if self._grove is not None:
+            if params:
+                raise TypeError(f"Trees take no parameters for prediction, got {sorted(params)}.")
             return super()._means(X)
         X, n_classes = self._new_given(X), vars(self).get("n_classes_", 0)
         with thread_limit(self.n_jobs):
             pairs = zip(self._others, self.estimators_features_, strict=False)
-            sums: Any = sum(_member_values(member, take_columns(X, columns), n_classes) for member, columns in pairs)
+            sums: Any = sum(
+                _member_values(member, take_columns(X, columns), n_classes, **params) for member, columns in pairs
+            )
         return (sums / len(self._others)).reshape(len(sums), self.n_outputs_, -1)
 
 
@@ -208,14 +212,27 @@ class BaggingClassifier(AveragingClassifier, _Bagging):
     def _default(self) -> Any:
         return DecisionTreeClassifier(max_features=1.0)
 
+    def predict(self, X: Any, **params: Any) -> np.ndarray:
+        """The class with the largest mean share. Here and below, `params` go to the members."""
+        return self._winners(self._means(X, **params))
+
+    def predict_proba(self, X: Any, **params: Any) -> np.ndarray:
+        return self._shares(self._means(X, **params))
+
+    def predict_log_proba(self, X: Any, **params: Any) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X, **params))
+
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Any, **params: Any) -> Any:
         """The mean of the members' own."""
         X = self._new_given(X)
         if any(len(member.classes_) < self.n_classes_ for member in self._others):
             raise ValueError("A member drew no row of some class, so it has no score for it. Use predict_proba.")
         pairs = zip(self._others, self.estimators_features_, strict=False)
-        return sum(member.decision_function(take_columns(X, columns)) for member, columns in pairs) / len(self._others)
+        return sum(member.decision_function(take_columns(X, columns), **params) for member, columns in pairs) / len(
+            self._others
+        )
 
 
 class BaggingRegressor(AveragingRegressor, _Bagging):
@@ -231,6 +248,10 @@ class BaggingRegressor(AveragingRegressor, _Bagging):
 
     def _default(self) -> Any:
         return DecisionTreeRegressor(max_features=1.0)
+
+    def predict(self, X: Any, **params: Any) -> np.ndarray:
+        """The mean of the members, which get the `params`."""
+        return self._values(self._means(X, **params))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

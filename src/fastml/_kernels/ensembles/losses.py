@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 from fastml._kernels.ensembles.quantiles import interpolated_quantile, lower_quantile
 from fastml._kernels.primitives import simd
@@ -19,6 +19,7 @@ LANES, PAIRED, BLOCK_ROWS = 8, 16, 2048
 NAMES = ("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "log_loss", "exponential")
 SQUARED, ABSOLUTE, HUBER, QUANTILE, POISSON, GAMMA, LOGISTIC, EXPONENTIAL = range(8)
 _LN2, _EPSILON = math.log(2), np.finfo(np.float64).eps
+_BOTH_SIGNS = np.array([-1.0, 1.0])
 _NO_NUMBERS, _NO_LEAVES = np.empty(0), np.empty((0, 0), np.int32)
 Quantile = Callable[[np.ndarray, np.ndarray | None, float], float]
 
@@ -226,10 +227,10 @@ def to_scores(loss: Loss, predictions: np.ndarray) -> np.ndarray:
         return predictions
     if loss.kind < LOGISTIC:
         return np.log(predictions)
-    logs = np.log(predictions.clip(_EPSILON, 1 - _EPSILON))
-    if logs.shape[1] > 2:
-        return logs - logs.mean(axis=1, keepdims=True)
-    return (logs[:, 1:] - logs[:, :1]) * (0.5 if loss.kind == EXPONENTIAL else 1)
+    shares = predictions.clip(_EPSILON, 1 - _EPSILON)
+    if shares.shape[1] > 2:
+        return (logs := np.log(shares)) - logs.mean(axis=1, keepdims=True)
+    return logit(shares[:, 1:]) * (0.5 if loss.kind == EXPONENTIAL else 1)
 
 
 def from_scores(loss: Loss, raw: np.ndarray) -> np.ndarray:
@@ -239,9 +240,6 @@ def from_scores(loss: Loss, raw: np.ndarray) -> np.ndarray:
     if raw.shape[1] > 1:
         return softmax(raw, axis=1)
     return expit(raw * (_BOTH_SIGNS * 2 if loss.kind == EXPONENTIAL else _BOTH_SIGNS))
-
-
-_BOTH_SIGNS = np.array([-1.0, 1.0])
 
 
 def best_constant(loss: Loss, y: np.ndarray, weights: np.ndarray | None, n_classes: int) -> np.ndarray:

@@ -28,7 +28,6 @@ class Level(NamedTuple):
     """The open nodes at one depth, or a batch of them."""
 
     table: Table
-    rows: np.ndarray  # of each instance
     starts: np.ndarray  # of each node's instances, and the end of the last
     summaries: np.ndarray
     weights: np.ndarray
@@ -58,7 +57,7 @@ def _weighted_log(weight: float) -> float:
 @inlined
 def _known_end(level: Level, policy: Policy, column: int, start: int, stop: int) -> int:
     if policy.divides_missing and level.table.has_missing[column]:
-        return known_end(level.table.lines[column], level.table.cells, level.rows, column, start, stop)
+        return known_end(level.table.lines[column], level.table.cells, column, start, stop)
     return stop
 
 
@@ -155,16 +154,14 @@ def weigh_branches(
         known, cut = _known_end(level, policy, column, at, stop), at + positions[node]
         by_value, thresholds[node], known_weight = level.table.is_category[column], np.nan, 0.0
         if not by_value:
-            low = cell(cells, level.rows[row_at(line, cut - 1)], column)
-            thresholds[node] = between(low, cell(cells, level.rows[row_at(line, cut)], column))
+            low = cell(cells, row_at(line, cut - 1), column)
+            thresholds[node] = between(low, cell(cells, row_at(line, cut), column))
         # One more turn sums the missing instances, in the place of the node's own summary.
         for child in range(first, end + (known < stop)):
             after, summary = stop, level.summaries[node]
             if child < end:
                 after = run_end(line, at, known) if by_value else (cut if child == first else known)
-                children.values[child] = (
-                    cell(cells, level.rows[row_at(line, at)], column) if by_value else child - first
-                )
+                children.values[child] = cell(cells, row_at(line, at), column) if by_value else child - first
                 children.sizes[child], children.ends[child], summary = after - at, after, children.summaries[child]
             weight = criterion.summarise_rows(lines, column, at, after, summary, thread)[0]
             at, known_weight = after, known_weight + (weight if child < end else 0.0)
@@ -205,7 +202,7 @@ def move_instances(team: np.ndarray, criterion: Any, level: Level, children: Chi
                     row_at(line, at + place if place < size else known + place - size),
                     unsigned(start + place),
                 )
-                move.rows[new], move.labels[0, new] = level.rows[instance], labels[instance]
+                move.rows[new], move.labels[0, new] = level.table.cells.rows[instance], labels[instance]
                 if len(move.weights):
                     move.weights[new] = weight_of(weights, instance) * (1.0 if place < size else children.shares[child])
             at += size

@@ -36,7 +36,7 @@ COLLAPSE_SLACK, PRUNING_SLACK = 1e-3, 0.1  # errors
 MOST_INSTANCES = 2**31 - 2**16
 BATCH_INSTANCES = 2**20  # or twice the rows, if that is more
 Choice = Callable[[np.ndarray], np.ndarray]  # from the ratings to each node's column, or -1
-Instances = tuple[Table, np.ndarray, Criterion]  # their lines, their rows, and their labels and weights
+Instances = tuple[Table, Criterion]  # their lines and rows, and their labels and weights
 
 
 class MultiwayNodes(NamedTuple):
@@ -132,16 +132,16 @@ def grow_multiway(
         max(BATCH_INSTANCES, 2 * n_all),
     )
     broods, summaries = defaultdict(list, {0: [root]}), scratch((2, width), np.float64)
-    whole = table, np.arange(n_all, dtype=np.int32), criterion
+    whole = table._replace(cells=table.cells._replace(rows=np.arange(n_all, dtype=np.int32))), criterion
     pending: list[tuple[int, _Brood, np.ndarray, np.ndarray, Callable[[np.ndarray], Instances]]]
     pending = [(0, root, sizes, batch, lambda _: whole) for batch in _open_batches(root, sizes, 0, limits, batch_size)]
     while pending:
         depth, brood, sizes, batch, instances_of = pending.pop()
-        table, rows, criterion = instances_of(batch)
+        table, criterion = instances_of(batch)
         del instances_of  # frees the level above
         counts, totals, sizes, n_nodes = brood.counts[batch], brood.totals[batch], sizes[batch], len(batch)
         starts = np.append(0, sizes.cumsum())
-        level = Level(table, rows, starts, counts, totals, entropy_costs(counts, totals))
+        level = Level(table, starts, counts, totals, entropy_costs(counts, totals))
         n_cells, n_shares = (
             int(starts[-1]) * n_columns,
             min(n_columns, 1 + int(8 * thread_count() * sizes.max() // starts[-1])),
@@ -204,7 +204,9 @@ def _descend(
         raise MemoryError(f"Rows with missing values have become {n:,} fractions of rows. {mend}")
     require_memory(n * (4 * n_columns + 22), "Dividing the rows among the branches", mend)
     instances = np.empty(n, np.int32), np.empty((1, n), np.uint16), np.empty(n * weighted, criterion.weights.dtype)
-    move = Move(columns, np.where(sizes, ends[:-1], DROPPED), np.empty((len(level.rows), 2), np.int32), *instances)
+    move = Move(
+        columns, np.where(sizes, ends[:-1], DROPPED), np.empty((len(level.table.cells.rows), 2), np.int32), *instances
+    )
     move_instances(n_nodes, 4 * int(level.starts[-1]), criterion, level, children, move)
     nodes, lines = (
         np.flatnonzero(np.diff(ends[children.firsts])),
@@ -212,7 +214,8 @@ def _descend(
     )
     hands = scratch((int(np.diff(children.firsts).max()) + 4, 4), np.int32)
     deal_lines(len(nodes) * n_shares, 2 * n * n_columns, level, children, move, nodes, n_shares, hands, lines)
-    return level.table._replace(lines=lines), move.rows, criterion._replace(labels=move.labels, weights=move.weights)
+    table = level.table._replace(lines=lines, cells=level.table.cells._replace(rows=move.rows))
+    return table, criterion._replace(labels=move.labels, weights=move.weights)
 
 
 def _first_children(n_children: np.ndarray) -> np.ndarray:

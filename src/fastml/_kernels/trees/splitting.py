@@ -90,7 +90,7 @@ def search_column(
 ) -> None:
     """Fill `split`; its gain is -inf if there is none. Of equal splits, the first arrangement and cut wins."""
     start, stop, size = part.start, part.stop, part.stop - part.start
-    known = known_end(line, table.cells, None, column, start, stop) if table.has_missing[column] else stop
+    known = known_end(line, table.cells, column, start, stop) if table.has_missing[column] else stop
     first, end, n_groups, at_random, drawn = 0, 1 + (known < stop), 0, False, 0
     if options is not None and options.random_cuts:
         at_random = True
@@ -153,7 +153,7 @@ def mark_sides(
     """Set `goes_right` for the part's rows, and the node's cut. Return how many go left, and whether any is missing."""
     start, stop = part.start, part.stop
     position, arrangement, node["below"] = signed(split["position"]), signed(split["arrangement"]), -1
-    known = known_end(line, table.cells, None, column, start, stop) if table.has_missing[column] else stop
+    known = known_end(line, table.cells, column, start, stop) if table.has_missing[column] else stop
     if groups is not None and table.is_category[column]:
         n_groups, numbers, n_left = find_groups(line, part, groups), groups.numbers[part.thread], 0
         if arrangement != SUBSET:

@@ -65,11 +65,9 @@ def node_line(table: Table, desks: Desks | None, part: Part, column: int, whole:
 
 
 @inlined
-def known_end(line: np.ndarray, cells: Cells, rows: np.ndarray | None, column: int, start: int, stop: int) -> int:
-    """Where the missing values start in this range of the column's line. `rows`, if given, maps entries to rows."""
-    entry = row_at(line, stop - 1)
-    missing = np.isnan(cell(cells, entry if rows is None else rows[entry], column))
-    return last_run(line, start, stop) if missing else stop
+def known_end(line: np.ndarray, cells: Cells, column: int, start: int, stop: int) -> int:
+    """Where the missing values start in this range of the column's line."""
+    return last_run(line, start, stop) if np.isnan(cell(cells, row_at(line, stop - 1), column)) else stop
 
 
 @inlined
