@@ -9,187 +9,34 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml._kernels.ensembles.stump_bins import (
+    LANES,
+    MIXED,
+    MOST_BINS,
+    SPILL,
+    Bins,
+    add_all,
+    add_others,
+    clear_tally,
+    cut_bins,
+    weigh_classes,
+)
+from fastml._kernels.ensembles.stump_costs import LEFT, RIGHT, rate_cuts
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.ranking import row_at, run_end
-from fastml._kernels.primitives.simd import Vec, signed, unsigned
+from fastml._kernels.primitives.ranking import row_at
+from fastml._kernels.primitives.simd import signed
 from fastml._kernels.trees.binary import SHARES, Reading, flatten
 from fastml._kernels.trees.cells import between, cell
 from fastml._kernels.trees.forest import Forest
 from fastml._kernels.trees.nodes import LEAF, NODE
 from fastml._kernels.trees.table import Table
-from fastml._runtime.compile import inlined, kernel, outlined
-from fastml._runtime.launch import claim, count_blocks, join, parallel, parallel_in_shares, take_number
+from fastml._runtime.compile import inlined, kernel
+from fastml._runtime.launch import claim, count_blocks, join, parallel_in_shares, take_number
 from fastml._runtime.memory import scratch
 
-LANES, WIDE = 8, 32
-MOST_CLASSES = 64
-MOST_AIMED_BINS, MOST_BINS = 110, 248
-SPREAD, SLOTS_IN_ALL = 16, 64  # the most bins of one run, and those of a column of long runs
+MOST_CLASSES, MOST_AIMED_BINS = 64, 110
 PART_ROWS, MOST_BLOCKS = 16384, 64
-MIXED, SPILL = 1, 2  # a bin has several runs; a bin goes on with the run of the one before
-LEFT, RIGHT = range(2)
-TIE, LEAST_LEFT = 2.0**-40, 2.0**-9
-
-
-class Bins(NamedTuple):
-    slots: np.ndarray  # (n_columns, n_rows): the row's class times the width of a tally, plus its bin
-    starts: np.ndarray  # (n_columns, MOST_BINS + 1): in the line; a spill has the end of its run
-    kinds: np.ndarray
-    counts: np.ndarray  # of each column's bins
-    labels: np.ndarray
-    usual: np.ndarray  # of each column: a bin with most of the rows, or -1
-    others: np.ndarray  # (n_columns, n_rows // 2 + 1): for the rows outside it, `row << 16 | slot`
-    parts: (
-        np.ndarray
-    )  # (n_columns, n_parts + 1, 2): where each starts in `others`; a bit for each class in its usual bin
-
-
-@parallel
-def _cut_bins(team: np.ndarray, lines: np.ndarray, n_aimed: int, width: int, bins: Bins) -> None:
-    """Bins are narrow near the ends, where bounds are weak. A long run takes several, or its sums would queue."""
-    join(team)
-    n = len(bins.labels)
-    for column in claim(team):
-        line, slots, start, number, usual = lines[column], bins.slots[column], 0, 0, -1
-        while start < n:
-            size = max(LANES, int(np.pi / n_aimed * np.sqrt(start * (n - start))))
-            stop = run_end(line, start, n)
-            mixed = stop - start < size
-            if number >= MOST_BINS - SPREAD:
-                mixed, stop = stop < n, n
-            elif mixed:
-                first, stop = stop, min(start + size, n)
-                while stop < n and line[stop] >= 0:  # back to the start of a run
-                    stop -= 1
-                mixed = stop > first
-            usual = number if not mixed and 5 * (stop - start) > 3 * n else usual
-            share = 0 if mixed or usual == number else min(SPREAD, SLOTS_IN_ALL * (stop - start) // n)
-            n_bins = 1 << simd.highest_bit(share | 1)
-            for at in range(start, stop):
-                row = row_at(line, at)
-                slots[row] = bins.labels[row] * width + number + (at & n_bins - 1)
-            for spill in range(n_bins):
-                bins.starts[column, number + spill] = stop if spill else start
-                bins.kinds[column, number + spill] = SPILL if spill else mixed
-            start, number = stop, number + n_bins
-        bins.starts[column, number], bins.counts[column], bins.usual[column] = n, number, usual
-        n_others, n_parts, parts = 0, bins.parts.shape[1] - 1, bins.parts[column]
-        for part in range(n_parts if usual >= 0 else 0):
-            parts[part, 0], present = n_others, 0
-            for row in range(part * n // n_parts, (part + 1) * n // n_parts):
-                bins.others[column, unsigned(n_others)] = row << 16 | slots[unsigned(row)]
-                inside = signed(slots[unsigned(row)] == bins.labels[unsigned(row)] * width + usual)
-                n_others, present = n_others + 1 - inside, present | inside << bins.labels[unsigned(row)]
-            parts[part, 1], parts[part + 1, 0] = present, n_others
-
-
-@inlined
-def _fill_sides(tallies: np.ndarray, n: int, outside: np.ndarray, sides: np.ndarray) -> None:
-    """For each class and each cut from 0 to n: the weights to its left and right. `tallies` is zero from n on."""
-    for label in range(len(tallies)):
-        total = outside[LEFT, label]
-        for at in range(0, n + 1, LANES):
-            running = simd.running_sum(simd.load(tallies, (label, at), LANES)) + total
-            simd.store(sides, (LEFT, label, at), simd.shift_in(running, total))
-            total = simd.last_lane(running)
-        total = outside[RIGHT, label]
-        for at in range(n & -LANES, -1, -LANES):
-            running = simd.running_sum(simd.reverse(simd.load(tallies, (label, at), LANES))) + total
-            simd.store(sides, (RIGHT, label, at), simd.reverse(running))
-            total = simd.last_lane(running)
-
-
-@inlined
-def _side(weights: np.ndarray, at: int) -> tuple[Vec, Vec]:
-    """The costs of sides with these weights of classes, and the inverses of their totals."""
-    totals = pairs = simd.splat(0, np.float64, LANES)
-    for label in range(len(weights)):
-        some = simd.load(weights, (label, at), LANES)
-        pairs, totals = pairs + some * totals, totals + some
-    inverses = 1 / simd.maximum(totals, 2.0**-1000)
-    return pairs * inverses * 2, inverses
-
-
-@inlined
-def _least_inside(tallies: np.ndarray, sides: np.ndarray, at: int, lefts: tuple[Vec, Vec]) -> Vec:
-    """A bound on the cost of any cut inside these bins.
-
-    A row adds its squared distance from a side's mean to that side's cost, less what the mean's move gives back.
-    """
-    rights, zeros = _side(sides[RIGHT], at + 1), simd.splat(0, np.float64, LANES)
-    whole = added = left_moves = right_moves = zeros
-    for label in range(len(tallies)):
-        whole += simd.load(tallies, (label, at), LANES)
-    left_base, right_base = 2 - lefts[0] * lefts[1], 2 - rights[0] * rights[1]
-    for label in range(len(tallies)):
-        some = simd.load(tallies, (label, at), LANES)
-        left = simd.load(sides, (LEFT, label, at), LANES) * lefts[1]
-        right = simd.load(sides, (RIGHT, label, at + 1), LANES) * rights[1]
-        added += some * simd.minimum(left_base - left * 2, right_base - right * 2)
-        left, right = (
-            simd.maximum(some - some * left, (whole - some) * left),
-            simd.maximum(some - some * right, (whole - some) * right),
-        )
-        left_moves, right_moves = left_moves + left * left, right_moves + right * right
-    return lefts[0] + rights[0] + simd.maximum(added - left_moves * lefts[1] - right_moves * rights[1], 0)
-
-
-@outlined
-def _rate_cuts(
-    tallies: np.ndarray, n: int, outside: np.ndarray, sides: np.ndarray, costs: np.ndarray, bounds: np.ndarray
-) -> None:
-    """Fill `sides`, the cost of the cut before each of n groups and, if they have room, the `bounds` inside each."""
-    _fill_sides(tallies, n, outside, sides)
-    for at in range(0, n, LANES):
-        lefts = _side(sides[LEFT], at)
-        simd.store(costs, at, lefts[0] + _side(sides[RIGHT], at)[0])
-        if len(bounds):
-            simd.store(bounds, at, _least_inside(tallies, sides, at, lefts))
-
-
-@inlined
-def _weigh_classes(labels: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> None:
-    for label in range(len(totals)):
-        total = simd.splat(0, np.float64, WIDE)
-        for at in range(0, len(weights) - WIDE + 1, WIDE):
-            total += simd.select(simd.load(labels, at, WIDE) == label, simd.load(weights, at, WIDE), 0)
-        totals[label] = simd.lane_sum(total)
-        for at in range(len(weights) & -WIDE, len(weights)):
-            totals[label] += weights[at] * (labels[at] == label)
-
-
-@inlined
-def _clear(tally: np.ndarray, n: int) -> None:
-    for label in range(len(tally)):
-        for at in range(0, n + 1, LANES):
-            simd.store(tally, (label, at), simd.splat(0, np.float64, LANES))
-
-
-@inlined
-def _add_all(slots: np.ndarray, weights: np.ndarray, cells: np.ndarray) -> None:
-    for at in range(0, len(slots) - 3, 4):
-        word = simd.as_word(simd.load(slots, at, 4))
-        for lane in range(4):
-            cells[unsigned(word >> 16 * lane & 0xFFFF)] += weights[unsigned(at + lane)]
-    for at in range(len(slots) & -4, len(slots)):
-        cells[slots[at]] += weights[at]
-
-
-@inlined
-def _add_others(bins: Bins, weights: np.ndarray, totals: np.ndarray, column: int, part: int, tally: np.ndarray) -> bool:
-    """The usual bin gets what the others leave of each class's total. False if that is too little to be precise."""
-    cells, parts, usual, is_precise = tally.reshape(tally.size), bins.parts[column], bins.usual[column], True
-    _clear(tally, bins.counts[column])
-    for both in bins.others[column][parts[part, 0] : parts[part + 1, 0]]:
-        cells[np.uint16(both)] += weights[unsigned(both >> 16)]
-    for label in range(len(tally)):
-        if parts[part, 1] >> label & 1:
-            others = simd.splat(0, np.float64, LANES)
-            for at in range(0, bins.counts[column], LANES):
-                others += simd.load(tally, (label, at), LANES)
-            tally[label, usual] = totals[label] - simd.lane_sum(others)
-            is_precise &= tally[label, usual] >= totals[label] * LEAST_LEFT
-    return is_precise
+TIE = 2.0**-40
 
 
 @parallel_in_shares
@@ -212,11 +59,11 @@ def _survey(
         n, tally = bins.counts[column], tallies[part, column]
         first, stop = part * len(weights) // n_parts, (part + 1) * len(weights) // n_parts
         if bins.usual[column] >= 0 and part != weighed:
-            _weigh_classes(bins.labels[first:stop], weights[first:stop], totals[: len(tally)])
+            weigh_classes(bins.labels[first:stop], weights[first:stop], totals[: len(tally)])
             weighed = part
-        if bins.usual[column] < 0 or not _add_others(bins, weights, totals, column, part, tally):
-            _clear(tally, n)
-            _add_all(bins.slots[column][first:stop], weights[first:stop], tally.reshape(tally.size))
+        if bins.usual[column] < 0 or not add_others(bins, weights, totals, column, part, tally):
+            clear_tally(tally, n)
+            add_all(bins.slots[column][first:stop], weights[first:stop], tally.reshape(tally.size))
         if n_parts > 1 and take_number(arrivals[column]) % n_parts < n_parts - 1:
             continue
         tally = tallies[0, column]
@@ -225,7 +72,7 @@ def _survey(
                 for at in range(0, n, LANES):
                     added = simd.load(tallies, (other, column, label, at), LANES)
                     simd.store(tally, (label, at), simd.load(tally, (label, at), LANES) + added)
-        _rate_cuts(tally, n, outside, all_sides[thread], rated[0], rated[1])
+        rate_cuts(tally, n, outside, all_sides[thread], rated[0], rated[1])
         costs = bounds = simd.splat(np.inf, np.float64, LANES)
         for at in range(0, n, LANES):
             kinds, real = simd.load(bins.kinds, (column, at), LANES), simd.first_lanes(n - at, LANES)
@@ -274,7 +121,7 @@ def _best_cut(
         line = table.lines[column]
         for label in range(summaries.shape[1]):
             outside[LEFT, label] = outside[RIGHT, label] = 0
-        _rate_cuts(tallies[column], bins.counts[column], outside, bench.sides, rated[0], rated[1])
+        rate_cuts(tallies[column], bins.counts[column], outside, bench.sides, rated[0], rated[1])
         for number in range(bins.counts[column]):
             start, kind = signed(bins.starts[column, number]), bins.kinds[column, number]
             if (rated[0, number] < simd.minimum(best, limit)) & (number > 0) & (kind != SPILL):
@@ -286,10 +133,10 @@ def _best_cut(
             for label in range(summaries.shape[1]):
                 outside[LEFT, label] = bench.sides[LEFT, label, number]
                 outside[RIGHT, label] = bench.sides[RIGHT, label, number + 1]
-            _clear(bench.row_tallies, n)
+            clear_tally(bench.row_tallies, n)
             for at in range(n):
                 bench.row_tallies[bins.labels[row_at(line, start + at)], at] = weights[row_at(line, start + at)]
-            _rate_cuts(bench.row_tallies, n, outside, bench.row_sides, bench.row_costs, rated[1, :0])
+            rate_cuts(bench.row_tallies, n, outside, bench.row_sides, bench.row_costs, rated[1, :0])
             place = 0
             for at in range(0, n, LANES):
                 better = (simd.load(bench.row_costs, at, LANES) < best) & (simd.load(line, start + at, LANES) < 0)
@@ -378,7 +225,7 @@ class Stumps:
         n_parts = 1 << wanted.bit_length() - 1  # which is shared evenly among the usual numbers of threads
         others, parts = np.empty((n_columns, n // 2 + 1), np.int64), np.empty((n_columns, n_parts + 1, 2), np.int64)
         bins = Bins(slots, starts, kinds, counts, labels.astype(np.uint8), np.empty(n_columns, np.int64), others, parts)
-        _cut_bins(n_columns, 2 * n * n_columns, table.lines, n_aimed, width, bins)
+        cut_bins(n_columns, 2 * n * n_columns, table.lines, n_aimed, width, bins)
         room = int((np.diff(starts) * (kinds[:, :MOST_BINS] == MIXED)).max()) + 2 * LANES
         self._table, self._bins, self._wrong = table, bins, np.empty(n, np.int8)
         self._tallies, self._ratings = np.zeros((n_parts, n_columns, n_classes, width)), np.empty((n_columns, 2))
