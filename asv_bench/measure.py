@@ -49,7 +49,10 @@ def _high_water_mark() -> int:
 
 
 def size_of(value: Any) -> int:
-    """The bytes in the arrays and frames of an input or a result."""
+    """The bytes in the arrays and frames of an input or a result; for a fitted model, in those that it stores."""
+    if isinstance(value, dict) or hasattr(value, "n_features_in_"):
+        state = value if isinstance(value, dict) else value.__getstate__()
+        return size_of(list(state.values())) if isinstance(state, dict) else 0
     if isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.dtype == object):
         return sum(map(size_of, value))
     if sparse.issparse(value):

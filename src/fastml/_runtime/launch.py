@@ -271,7 +271,7 @@ def each_on_a_thread(job: Callable[[Any], Any], items: Iterable[Any]) -> Iterato
     try:
         for item in items:
             waiting.append(pool.submit(alone, item))
-            if len(waiting) > 2 * n_threads:
+            if len(waiting) > n_threads + n_threads // 2:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

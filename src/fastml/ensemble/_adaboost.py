@@ -36,7 +36,6 @@ class _AdaBoost(Wrapper):
     n_estimators: int
     learning_rate: float
     random_state: Any
-    estimator_weights_: np.ndarray
 
     def _tree_learner(self, template: Any, examples: Examples, seeds: np.ndarray) -> tuple[Fit, Members]:
         raise NotImplementedError
@@ -68,11 +67,6 @@ class _AdaBoost(Wrapper):
         fitted |= class_attributes(examples.classes) | {"_others": [] if is_tree else kept, "_seeds": seeds}
         self._finish(X, examples, kept if is_tree else None, estimator_=template, **fitted)
         return self
-
-    def _weights(self) -> np.ndarray:
-        """Of the members that there are."""
-        self._require_fitted()
-        return self.estimator_weights_[: len(self._others) if self._grove is None else self._forest().n_trees]
 
     @property
     def feature_importances_(self) -> Any:
@@ -148,9 +142,14 @@ class AdaBoostClassifier(Classifier, LogProbabilities, _AdaBoost):
             stumps = Stumps(trees.table, labels[0], recipe.n_classes)
             return stumps.fit, stumps.forest
 
-        def fit(weights: Any) -> tuple[np.ndarray, None]:
-            weights = with_class_weights(template.class_weight, examples.classes, labels, weights)
-            tree, leaves = trees.grow(labels, weights, seeds[len(grown) :][:1])
+        factors: Any = with_class_weights(
+            template.class_weight, examples.classes, labels, None
+        )  # the same in each round
+
+        def fit(weights: np.ndarray) -> tuple[np.ndarray, None]:
+            tree, leaves = trees.grow(
+                labels, weights if factors is None else weights * factors, seeds[len(grown) :][:1]
+            )
             grown.append(tree)
             return (tree.nodes.values[:, 0].argmax(axis=1).take(leaves[0]) != labels[0]).view(np.int8), None
 
@@ -175,7 +174,7 @@ class AdaBoostClassifier(Classifier, LogProbabilities, _AdaBoost):
         return np.array([[-2.0], [2.0]]) if n == 2 else (np.eye(n) * n - 1) / max(n - 1, 1)
 
     def _votes(self, forest: Forest) -> tuple[np.ndarray | None, ...]:
-        return self._ballots()[forest.nodes.values[:, 0].argmax(axis=1)], np.array(self._weights())
+        return self._ballots()[forest.nodes.values[:, 0].argmax(axis=1)], self._weights()
 
     def _decisions(self, X: Any, in_stages: bool) -> Iterator[np.ndarray]:
         weights, predictor = self._weights(), self._grove and self._predictor()
@@ -307,12 +306,12 @@ class AdaBoostRegressor(RegressorMixin, _AdaBoost):
 
     def predict(self, X: Any) -> np.ndarray:
         """The weighted median of the members."""
-        weights = np.array(self._weights())
+        weights = self._weights()
         with thread_limit(self.n_jobs):
             return np.concatenate([weighted_medians(some, weights) for some in self._predictions(X)])
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        weights = np.array(self._weights())
+        weights = self._weights()
         with thread_limit(self.n_jobs):
             predictions = np.concatenate(list(self._predictions(X)))
         for stop in range(1, len(weights) + 1):

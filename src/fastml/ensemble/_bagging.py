@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
@@ -30,7 +31,11 @@ def _fit_member(
     random, counts = np.random.default_rng([seed, 1]), sampler.counts(np.array([seed]))[0]
     member, rows, weighted = seeded(template, lambda: int(random.integers(2**31 - 1))), np.flatnonzero(counts), {}
     if has_fit_parameter(member, "sample_weight"):
-        weights = counts if sampler.replaces or sampler.weights is None else sampler.weights
+        weights = counts if sampler.replaces or sampler.weights is None else counts * sampler.weights
+        if examples.classes:  # a row of no weight for each class that was not drawn, which keeps the member's shape
+            labels = examples.targets[0]
+            absent = np.setdiff1d(np.arange(len(examples.classes[0])), labels[rows])
+            rows = np.append(rows, np.array([(labels == label).argmax() for label in absent], np.intp))
         weighted = {"sample_weight": weights[rows]}
     elif not sampler.replaces and sampler.weights is not None:
         raise ValueError(f"{type(member).__name__} takes no sample_weight, so weights need bootstrap=True.")
@@ -60,6 +65,7 @@ class _Bagging(Wrapper, Averaging):
     max_features: float
     bootstrap_features: bool
     estimators_features_: list[np.ndarray]
+    _columns: list[np.ndarray]  # of the trees in the grove, whatever the user has done to the list above
 
     def __init__(
         self,
@@ -110,7 +116,7 @@ class _Bagging(Wrapper, Averaging):
                 fitted |= self._out_of_bag(examples, *self._sums_out_of_bag(forest, examples.X, sampler, seeds))
             elif self.oob_score:
                 fitted |= self._out_of_bag(examples, *_others_out_of_bag(others, columns, examples, sampler, seeds))
-        fitted |= {"_others": others, "_seeds": seeds, "_draws": tuple(sampler)}
+        fitted |= {"_others": others, "_seeds": seeds, "_columns": columns.copy(), "_draws": tuple(sampler)}
         self._finish(X, examples, forest, estimator_=template, estimators_features_=columns, **fitted)
         return self
 
@@ -124,10 +130,11 @@ class _Bagging(Wrapper, Averaging):
         columns: list[np.ndarray],
     ) -> Forest:
         class_weight, weights = getattr(template, "class_weight", None), None if sampler.replaces else examples.weights
+        numbers = [np.arange(len(each)) for each in examples.classes]  # which all members have for classes
 
         def weigh(counts: np.ndarray) -> np.ndarray | None:
             return with_class_weights(
-                class_weight, examples.classes, examples.targets, counts if weights is None else counts * weights
+                class_weight, numbers, examples.targets, counts if weights is None else counts * weights
             )
 
         is_even = class_weight is None and weights is None
@@ -136,23 +143,31 @@ class _Bagging(Wrapper, Averaging):
             template, examples, sampler, seeds, n_kept, None if is_even else weigh, None if has_all else columns
         )
 
-    def _own_schema(self, number: int) -> Schema:
-        return Schema([self._schema.encodings[column] for column in self.estimators_features_[number]])
+    def _own_schema(self, columns: np.ndarray) -> Schema:
+        return Schema([self._schema.encodings[column] for column in columns])
 
     def _unpack(self, forest: Forest) -> Any:
         members, names, places = [], vars(self).get("feature_names_in_"), np.zeros(self.n_features_in_, np.int32)
-        for number, columns in enumerate(self.estimators_features_):
+        for number, columns in enumerate(self._columns):
             places[columns] = np.arange(len(columns))
             tree = with_columns(some_trees(forest, number, number + 1), places).nodes
             members.append(
-                self._as_member(tree, number, self._own_schema(number), None if names is None else names[columns])
+                self._as_member(tree, number, self._own_schema(columns), None if names is None else names[columns])
             )
         return members
 
     def _repack(self, number: int, member: Any, schema: Schema | None = None) -> Forest:
-        return with_columns(
-            super()._repack(number, member, self._own_schema(number)), self.estimators_features_[number]
-        )
+        if number >= len(self.estimators_features_):
+            raise ValueError("estimators_ has more members than estimators_features_.")
+        columns = self.estimators_features_[number]
+        forest = with_columns(super()._repack(number, member, self._own_schema(columns)), np.asarray(columns))
+        self._columns = [*self._columns[:number], columns]
+        return forest
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """The members get the metadata of `fit` that they request."""
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        return MetadataRouter(owner=self).add(estimator=self._template(), method_mapping=mapping)
 
     def _means(self, X: Any, **params: Any) -> np.ndarray:
         self._require_fitted()
@@ -255,7 +270,9 @@ class BaggingRegressor(AveragingRegressor, _Bagging):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = get_tags(self.estimator or self._default()).target_tags.multi_output
+        tags.target_tags.multi_output = get_tags(
+            self._default() if self.estimator is None else self.estimator
+        ).target_tags.multi_output
         return tags
 
 

@@ -28,7 +28,8 @@ class Grove:
         self.forest = forest
         self.predictor: Predictor | None = None
         self.shown: Any = None  # as `estimators_`, which the user may edit
-        self.packed: list[Any] | None = None  # the members that the forest holds
+        self.packed: list[Any] | None = None  # the versions of the members that the forest holds
+        self.weighed = b""  # the members' weights that the predictor has
 
     def to_state(self) -> dict[str, Any]:
         return {**stored_nodes(self.forest.nodes), "starts": self.forest.starts}
@@ -44,6 +45,7 @@ class Ensemble(TableModel):
     _takes_several_outputs: ClassVar[bool] = False
     _stored: ClassVar[dict[str, Any]] = {**TableModel._stored, "_grove": Grove}
     _grove: Grove
+    estimator_weights_: np.ndarray
 
     def _rounds(self, first: int, stop: int) -> Iterable[int]:
         shown = check_count("verbose", int(self.verbose) if isinstance(self.verbose, bool) else self.verbose, 0)
@@ -94,8 +96,9 @@ class Ensemble(TableModel):
 
     def _predictor(self) -> Predictor:
         forest, grove = self._forest(), self._grove
-        if grove.predictor is None:
-            grove.predictor = Predictor(forest, self.n_features_in_, *self._votes(forest))
+        weights = np.asarray(self.estimator_weights_).tobytes() if "estimator_weights_" in vars(self) else b""
+        if grove.predictor is None or weights != grove.weighed:
+            grove.predictor, grove.weighed = Predictor(forest, self.n_features_in_, *self._votes(forest)), weights
         return grove.predictor
 
 
@@ -125,17 +128,19 @@ class OpenEnsemble(Ensemble):
     def _repack(self, number: int, member: Any, schema: Schema | None = None) -> Forest:
         if not isinstance(member, BinaryTreeModel) or not member._schema.reads_as(schema or self._schema):
             raise ValueError(f"estimators_[{number}] must be a fastml tree fitted on the same columns and categories.")
+        if member.tree_.nodes.values.shape[1:] != self._grove.forest.nodes.values.shape[1:]:
+            raise ValueError(f"estimators_[{number}] must have the outputs and classes of the other members.")
         return as_forest(member.tree_.nodes)
 
     @property
     def estimators_(self) -> Any:
-        """The fitted members. Removing or adding some changes the ensemble."""
+        """The fitted members. Removing, adding or changing some changes the ensemble."""
         self._require_fitted()
         if (grove := self._grove) is None:
             return self._others
         if grove.shown is None:
             grove.shown = self._unpack(grove.forest)
-            grove.packed = _flat(grove.shown).copy()
+            grove.packed = _versions(_flat(grove.shown))
         return grove.shown
 
     @estimators_.setter
@@ -149,13 +154,23 @@ class OpenEnsemble(Ensemble):
     def _forest(self) -> Forest:
         self._require_fitted()
         grove = self._grove
-        if grove.shown is not None and (members := _flat(grove.shown)) != grove.packed:
+        if grove.shown is not None and _versions(members := _flat(grove.shown)) != grove.packed:
             if not members:
                 raise ValueError("estimators_ is empty.")
             grove.forest = merge([self._repack(number, member) for number, member in enumerate(members)])
-            grove.packed, grove.predictor = members.copy(), None
+            grove.packed, grove.predictor = _versions(members), None
             self._seeds = np.array([each.random_state if isinstance(each.random_state, int) else 0 for each in members])
         return grove.forest
+
+    def _weights(self) -> np.ndarray:
+        """Of the members that there are."""
+        self._require_fitted()
+        n = len(self._others) if self._grove is None else self._forest().n_trees
+        if len(self.estimator_weights_) < n:
+            raise ValueError(
+                f"estimators_ has {n} members, but estimator_weights_ only {len(self.estimator_weights_)}."
+            )
+        return np.array(self.estimator_weights_[:n], np.float64)
 
     def __getstate__(self) -> dict[str, Any]:
         if not vars(self).get("_grove"):
@@ -179,10 +194,9 @@ class OpenEnsemble(Ensemble):
 
 
 def _flat(members: Any) -> list[Any]:
-    return (
-        members
-        if type(members) is list
-        else members.ravel().tolist()
-        if isinstance(members, np.ndarray)
-        else list(members)
-    )
+    return members.ravel().tolist() if isinstance(members, np.ndarray) else list(members)
+
+
+def _versions(members: list[Any]) -> list[Any]:
+    """What differs once a member has been replaced or fitted again, or may have been edited."""
+    return [(tree := getattr(member, "tree_", None), getattr(tree, "n_loans", None)) for member in members]

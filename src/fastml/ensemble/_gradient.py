@@ -11,7 +11,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from fastml._inputs.examples import Examples
 from fastml._inputs.parameters import as_seed, check_choice, check_count, check_rate, check_share, check_size
-from fastml._kernels.ensembles.boosting import ExactLearner, Losses, boost
+from fastml._kernels.ensembles.boosting import ExactLearner, boost
 from fastml._kernels.ensembles.exact import ExactTrees
 from fastml._kernels.ensembles.losses import LOGISTIC, NAMES, SQUARED, Loss, Scores, best_constant, to_scores
 from fastml._kernels.ensembles.sampling import member_seeds
@@ -104,11 +104,11 @@ class _GradientBoosting(Booster, OpenEnsemble):
             scores = scores_for(*parts[0], "plain"), scores_for(*parts[1], None) if patience else None
             n_drawn = None if share == 1 else max(1, int(share * train.X.shape[0]))
             factor = 2 if loss.kind == SQUARED or (loss.kind == LOGISTIC and start.size == 1) else 1  # to a deviance
-            history: list[Losses] = []
+            history, n_new = np.empty((n - n_done + 1, 3)), 0  # the losses before the rounds, and after each
 
             def finish(model: Any) -> Any:
-                forest, fitted = self._extended(n_done, learner.forest() if history[1:] else None, start.size, rate)
-                fitted |= self._history(n_done, factor * np.array(history).reshape(-1, 3), share < 1)
+                forest, fitted = self._extended(n_done, learner.forest() if n_new else None, start.size, rate)
+                fitted |= self._history(n_done, history[: n_new + 1], share < 1)
                 fitted |= {"_loss_name": NAMES[loss.kind], "_start": start, "_init": init, "_seed": seed}
                 fitted |= {
                     "_seeds": member_seeds(seed, 0, forest.n_trees),
@@ -121,12 +121,11 @@ class _GradientBoosting(Booster, OpenEnsemble):
                 model._finish(X, examples, forest, estimator_=template, max_features_=n_features, **fitted)
                 return model
 
-            for losses in boost(learner, loss, *scores, rate, seed, self._rounds(n_done, n), n_drawn):
-                history.append(losses)
-                if monitor and len(history) > 1 and monitor(n_done + len(history) - 2, finish(copy(self)), {}):
+            for n_new, losses in enumerate(boost(learner, loss, *scores, rate, seed, self._rounds(n_done, n), n_drawn)):
+                history[n_new] = [factor * each for each in losses]
+                if monitor and n_new and monitor(n_done + n_new - 1, finish(copy(self)), {}):
                     break
-                recent = [each.held for each in history[-patience - 1 : -1]]
-                if len(history) > patience + 1 > 1 and factor * losses.held + tol >= factor * max(recent):
+                if n_new > patience > 0 and history[n_new, 2] + tol >= history[n_new - patience : n_new, 2].max():
                     break
             return finish(self)
 

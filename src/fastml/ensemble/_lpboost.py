@@ -16,6 +16,7 @@ from fastml._runtime.threads import thread_limit
 from fastml.ensemble._base import OpenEnsemble
 from fastml.tree import DecisionTreeClassifier
 
+_LEAST_MARGIN = 1e-6
 _REPORTED = {"margin_": "margin", "objective_": "objective", "nu_": "nu", "duality_gap_": "gap", "n_iter_": "n_rounds"}
 
 
@@ -53,7 +54,6 @@ class LPBoostClassifier(Classifier, OpenEnsemble):
     nu: float | None
     max_iter: int
     tol: float
-    estimator_weights_: np.ndarray
     estimator_classes_: np.ndarray
 
     def __init__(
@@ -90,9 +90,9 @@ class LPBoostClassifier(Classifier, OpenEnsemble):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        if min(vote.margin for vote in votes) <= 0 and nu is not None:
+        if min(vote.margin for vote in votes) < _LEAST_MARGIN:
             warnings.warn(
-                f"nu={nu} leaves no margin on this data, so the vote may be useless. Raise it, or use None.",
+                f"nu={nu} leaves no margin on this data, so the vote may be useless. Give a larger one.",
                 stacklevel=2,
             )
         found = {name: [getattr(vote, field) for vote in votes] for name, field in _REPORTED.items()}
@@ -113,10 +113,8 @@ class LPBoostClassifier(Classifier, OpenEnsemble):
         return [np.arange(2)]
 
     def _votes(self, forest: Forest) -> tuple[np.ndarray | None, ...]:
-        if forest.n_trees != len(self.estimator_weights_):
-            raise ValueError("estimators_ and estimator_weights_ differ in length.")
         outlets = (self.estimator_classes_[:, None] == self.classes_).argmax(axis=1) * (len(self.classes_) > 2)
-        return 2.0 * forest.nodes.values.argmax(axis=2) - 1, np.array(self.estimator_weights_), outlets
+        return 2.0 * forest.nodes.values.argmax(axis=2) - 1, self._weights(), outlets[: forest.n_trees]
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The vote, from -1 to 1, for each class; for two, that for the second as (n_samples,)."""

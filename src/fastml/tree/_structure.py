@@ -59,19 +59,24 @@ class Tree:
     def __init__(self, nodes: BinaryTree, n_features: int, n_classes: list[int]) -> None:
         self.nodes, self.n_features, self.n_classes = nodes, n_features, np.array(n_classes)
         self.node_count, self.n_outputs, self.max_n_classes = nodes.values.shape
+        self.n_loans = 0  # of arrays that decide predictions, which their borrower may edit
 
-    children_left = property(lambda self: self.nodes.routes["left"])
-    children_right = property(lambda self: self.nodes.routes["right"])
-    feature = property(lambda self: self.nodes.routes["feature"])
-    threshold = property(lambda self: self.nodes.routes["threshold"])
-    missing_go_to_left = property(lambda self: self.nodes.routes["missing_left"])
+    def _lent(self, array: np.ndarray) -> np.ndarray:
+        self.n_loans += 1
+        return array
+
+    children_left = property(lambda self: self._lent(self.nodes.routes["left"]))
+    children_right = property(lambda self: self._lent(self.nodes.routes["right"]))
+    feature = property(lambda self: self._lent(self.nodes.routes["feature"]))
+    threshold = property(lambda self: self._lent(self.nodes.routes["threshold"]))
+    missing_go_to_left = property(lambda self: self._lent(self.nodes.routes["missing_left"]))
     impurity = property(lambda self: self.nodes.impurity)
     n_node_samples = property(lambda self: self.nodes.n_rows)
     weighted_n_node_samples = property(lambda self: self.nodes.weights)
-    value = property(lambda self: self.nodes.values)
+    value = property(lambda self: self._lent(self.nodes.values))
     capacity = property(lambda self: self.node_count)
     max_depth = property(lambda self: int(self.nodes.depths.max()))
-    n_leaves = property(lambda self: int(np.count_nonzero(self.children_left == LEAF)))
+    n_leaves = property(lambda self: int(np.count_nonzero(self.nodes.routes["left"] == LEAF)))
 
     def _table(self, X: Any) -> Any:
         table, schema = learn_rows(X)

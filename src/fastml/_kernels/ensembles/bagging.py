@@ -14,7 +14,7 @@ from fastml._runtime.launch import count_blocks, each_on_a_thread
 from fastml._runtime.memory import Shed
 from fastml._runtime.threads import thread_count
 
-BATCH_ROWS = 2**16  # small trees grow in batches, which share the cost of Python
+BATCH_ROWS = 2**15  # small trees grow in batches, which share the cost of Python
 ALONE_UP_TO_BYTES = 2**26  # of lines; all threads share a larger tree, so that each needs no copy of its own
 THREADS_FROM_CELLS = 2**17
 

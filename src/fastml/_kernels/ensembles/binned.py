@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._kernels.ensembles.binned_growing import N_NODES, TWIG, Choices, Limits, Shards, Space, Tree, grow_tree
+from fastml._kernels.ensembles.binned_growing import (
+    N_NODES,
+    N_WAITING,
+    TWIG,
+    Choices,
+    Limits,
+    Shards,
+    Space,
+    Tree,
+    grow_tree,
+)
 from fastml._kernels.ensembles.binned_splits import SPLIT, Terms
 from fastml._kernels.ensembles.binning import Binning, bin_rows, usual_bins
 from fastml._kernels.ensembles.boosting import Round
@@ -82,7 +92,9 @@ class BinnedLearner:
             np.zeros((max(n_chunks, len(starts)), 8), np.int64),
         )
         sums[:] = 0
-        self._space = Space(planes, parts, sums, np.zeros((n_chunks, 4), SPLIT), taken)
+        self._space = Space(
+            planes, parts, sums, np.zeros((n_chunks, 4), SPLIT), np.empty((n_chunks, n_nodes), np.int64), taken
+        )
         self._categories, self._choices = binning.is_category if binning.is_category.any() else None, None
         if settings.column_share < 1 or settings.groups is not None:
             groups = settings.groups or [list(range(n_columns))]
@@ -110,7 +122,10 @@ class BinnedLearner:
             )
             tree.state[:] = 0
             arguments = self._categories, self._choices, terms, self._limits, self._shards, tree, self._space
-            grow_tree(1, self._nanoseconds, inputs, *arguments, seed, n_nodes, self._leaves[score])
+            n_blocks = 1
+            while n_blocks:
+                grow_tree(n_blocks, self._nanoseconds, inputs, *arguments, seed, n_nodes, self._leaves[score])
+                n_blocks = int(tree.state[N_WAITING])
             n = int(tree.state[N_NODES])
             self._twigs.append(tree.twigs[:n].view(np.uint8).copy())
             self._splits.append(tree.splits[:n].view(np.uint8).copy())

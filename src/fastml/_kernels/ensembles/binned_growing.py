@@ -1,4 +1,4 @@
-"""Growing one binned tree, best first, in one launch.
+"""Growing one binned tree, best first, within a launch.
 
 The rows are cut into shards, and a node has a range of each. A split takes two stages: each shard is partitioned, and
 then each chunk of columns is searched. The smaller child's histograms are added up in the first, by shard, if it is
@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._kernels.ensembles.binned_splits import Bounds, Terms, search_bins, value_of
-from fastml._kernels.ensembles.histograms import CURVATURE, SLOPE, Inputs, accumulate, add_rows
+from fastml._kernels.ensembles.binned_splits import Bounds, Terms, bin_sum, search_bins, value_of
+from fastml._kernels.ensembles.histograms import COUNT, CURVATURE, SLOPE, Inputs, accumulate, add_rows
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.heaps import EMPTY, pop, push
 from fastml._kernels.primitives.random import substream, uniform
@@ -30,9 +30,10 @@ TWIG = np.dtype(
 )
 DIVIDE, SEARCH, LABEL = range(3)
 NO_SLOT = -1
+CALL_CELLS = 2**28  # about the most that one call adds up; Python sees Ctrl-C only between calls
 BY_SHARD_FROM_ROWS = 1500  # in each
 # The slots of `Tree.state`. PARENT is the node being split, or -1 at first; SMALL is the child whose rows are added.
-STAGE, N_NODES, PARENT, SMALL, SEARCHES, BY_SHARD, SUBTRACTS, N_FREE, HEAP = range(9)
+STAGE, N_NODES, PARENT, SMALL, SEARCHES, BY_SHARD, SUBTRACTS, N_FREE, HEAP, WORK, N_WAITING = range(11)
 
 
 class Limits(NamedTuple):
@@ -74,6 +75,7 @@ class Space(NamedTuple):
     parts: np.ndarray  # the same for each shard
     sums: np.ndarray  # for each thread
     candidates: np.ndarray  # (n_chunks, 3): each child's best split, and a spare
+    live: np.ndarray  # (n_chunks, n_nodes): a bit for each column that has enough unusual rows to be split
     taken: np.ndarray
 
 
@@ -116,7 +118,7 @@ def _divide(inputs: Inputs, shards: Shards, tree: Tree, space: Space, shard: int
         ranges[left + 1, shard, 0], ranges[left + 1, shard, 1] = middle, stop
     if state[BY_SHARD] and shard < shards.n_trained:
         order, own = shards.orders[tree.twigs[small]["depth"] & 1], ranges[small][shard : shard + 1]
-        add_rows(inputs, order, own, 0, len(inputs.counts), space.sums[thread], space.parts[shard])
+        add_rows(inputs, order, own, 0, len(inputs.counts), -1, space.sums[thread], space.parts[shard])
 
 
 @inlined
@@ -142,13 +144,16 @@ def _search(
     n_children = 1 if state[PARENT] < 0 else 2
     left = state[N_NODES] - n_children
     sibling = tree.twigs[2 * left + n_children - 1 - state[SMALL]]
+    live = space.live[chunk, state[PARENT]] if state[PARENT] >= 0 else -1
     for node in range(left, left + n_children):
-        twig, best[node - left]["gain"] = tree.twigs[node], -np.inf
+        twig, best[node - left]["gain"], space.live[chunk, node] = tree.twigs[node], -np.inf, live
         if not state[BY_SHARD] and (node == state[SMALL] or not state[SUBTRACTS]):
             order, ranges = shards.orders[twig["depth"] & 1], shards.ranges[node][: shards.n_trained]
-            add_rows(inputs, order, ranges, first, stop, space.sums[thread], space.planes[twig["slot"]])
+            add_rows(inputs, order, ranges, first, stop, live, space.sums[thread], space.planes[twig["slot"]])
     for column in range(first, stop):
         missing = inputs.counts[column]
+        if not live >> column - first & 1:
+            continue
         for node in range(left, left + n_children):
             if node == state[SMALL] or not state[SUBTRACTS]:
                 slot = tree.twigs[node]["slot"]
@@ -159,18 +164,15 @@ def _search(
                 accumulate(parts, column, missing + 1, space.planes[slot, column], parent, state[SUBTRACTS] != 0)
         for node in range(left, left + n_children):
             twig = tree.twigs[node]
-            if _may_split(twig, terms, limits) and _is_allowed(choices, node - left, column):
+            sums = space.planes[twig["slot"], column]
+            if (
+                len(inputs.usual)
+                and twig["count"] - bin_sum(sums, COUNT, signed(inputs.usual[column])) < terms.least_rows
+            ):
+                space.live[chunk, node] &= ~(1 << column - first)
+            elif _may_split(twig, terms, limits) and _is_allowed(choices, node - left, column):
                 bounds = Bounds(limits.directions[column], twig["low"], twig["high"])
-                search_bins(
-                    categories,
-                    space.planes[twig["slot"], column],
-                    column,
-                    missing,
-                    terms,
-                    bounds,
-                    twig["value"],
-                    best[2],
-                )
+                search_bins(categories, sums, column, missing, terms, bounds, twig["value"], best[2])
                 if best[2]["gain"] > best[node - left]["gain"]:
                     best[node - left] = best[2]
 
@@ -323,6 +325,7 @@ def _plan_stage(
         _choose_columns(choices, tree, seed, node, node - left)
     many = tree.twigs[state[SMALL]]["count"] >= BY_SHARD_FROM_ROWS * shards.n_trained
     state[BY_SHARD] = state[SEARCHES] and len(space.parts) > 0 and many and (state[SUBTRACTS] or state[PARENT] < 0)
+    state[WORK] += (int(tree.twigs[state[SMALL]]["count"]) + 2048) * len(inputs.counts)
     return DIVIDE
 
 
@@ -344,7 +347,7 @@ def grow_tree(
 ) -> None:
     """Fill the tree's twigs and splits, and `leaves` with each row's node plus `first_node`.
 
-    The state starts as zeros, with a stage of one block.
+    The state starts as zeros, with a stage of one block. While it has N_WAITING blocks, call again with those.
     """
     thread, state = join(team), tree.state
     while True:
@@ -367,4 +370,6 @@ def grow_tree(
                 n_blocks = len(space.candidates) if state[STAGE] == SEARCH else len(shards.starts) - 1
             for taken in space.taken:
                 taken[0] = 0
-            open_stage(stages, n_blocks)
+            state[N_WAITING] = n_blocks if state[WORK] > CALL_CELLS else 0
+            state[WORK] *= not state[N_WAITING]
+            open_stage(stages, n_blocks - state[N_WAITING])

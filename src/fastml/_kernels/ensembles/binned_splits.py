@@ -75,7 +75,7 @@ def _best_prefix(
 
 
 @inlined
-def _bin_sum(sums: np.ndarray, plane: int, number: int) -> float:
+def bin_sum(sums: np.ndarray, plane: int, number: int) -> float:
     return sums[plane, number] - (sums[plane, number - 1] if number else 0.0)
 
 
@@ -84,8 +84,8 @@ def _sort_categories(sums: np.ndarray, n_bins: int, totals: tuple[float, ...], t
     """List the bins with enough rows by falling smoothed mean; return their number."""
     keys, bins, n = simd.stack_array(np.float64, None, PLANE), simd.stack_array(np.int32, None, PLANE), 0
     for number in range(n_bins):
-        curvature = _bin_sum(sums, CURVATURE, number)
-        keys[n], bins[n] = _bin_sum(sums, SLOPE, number) / (curvature + SMOOTHING * terms.curvature_scale), number
+        curvature = bin_sum(sums, CURVATURE, number)
+        keys[n], bins[n] = bin_sum(sums, SLOPE, number) / (curvature + SMOOTHING * terms.curvature_scale), number
         n += curvature * totals[COUNT] >= SMOOTHING * totals[CURVATURE] * (1 - 2.0**-30)
     for at in range(n):
         place = 0
@@ -114,7 +114,7 @@ def _search_categories(
         for plane in range(3):
             total = 0.0
             for at in range((n + 1) // 2):
-                total += _bin_sum(sums, plane, order[n - 1 - at if end else at])
+                total += bin_sum(sums, plane, order[n - 1 - at if end else at])
                 sorted_sums[plane, at] = total
         merit, last = _best_prefix(sorted_sums, (n + 1) // 2 - end, (0.0, 0.0, 0.0), totals, terms, bounds)
         if merit > split["gain"]:
@@ -149,12 +149,12 @@ def search_bins(
     if categories is not None and categories[column]:
         _search_categories(categories, sums, missing, totals, terms, bounds, split)
     else:
-        saw_missing = _bin_sum(sums, COUNT, missing) > 0
+        saw_missing = bin_sum(sums, COUNT, missing) > 0
         for to_left in range(1 + saw_missing):
             added = (
-                to_left * _bin_sum(sums, SLOPE, missing),
-                to_left * _bin_sum(sums, CURVATURE, missing),
-                to_left * _bin_sum(sums, COUNT, missing),
+                to_left * bin_sum(sums, SLOPE, missing),
+                to_left * bin_sum(sums, CURVATURE, missing),
+                to_left * bin_sum(sums, COUNT, missing),
             )
             merit, last = _best_prefix(sums, missing - to_left, added, totals, terms, bounds)
             if merit > split["gain"]:

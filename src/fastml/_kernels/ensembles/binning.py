@@ -14,7 +14,7 @@ from fastml._runtime.launch import claim, count_blocks, each_on_a_thread, join, 
 SAMPLED_ROWS = 200_000
 BLOCK_ROWS = 512
 SKIPPED_FROM_COLUMNS, MOST_UNUSUAL = 32, 0.25
-THREADS_FROM_VALUES = 2**19
+THREADS_FROM_VALUES, THREADS_FROM_ROWS = 2**19, 2**14
 
 
 class Binning(NamedTuple):
@@ -64,11 +64,8 @@ def find_bins(X: np.ndarray, weights: np.ndarray | None, is_category: np.ndarray
         return _number_edges(sample[:, column], sample_weights, most)
 
     edges, counts = np.full((X.shape[1], 256), np.inf), np.empty(X.shape[1], np.int64)
-    for column, some in enumerate(
-        (each_on_a_thread if sample.size >= THREADS_FROM_VALUES and len(sample) > 2**14 else map)(
-            cut, range(X.shape[1])
-        )
-    ):
+    threaded = sample.size >= THREADS_FROM_VALUES and len(sample) >= THREADS_FROM_ROWS
+    for column, some in enumerate((each_on_a_thread if threaded else map)(cut, range(X.shape[1]))):
         edges[column, : len(some)], counts[column] = some, len(some) + (not is_category[column])
     return Binning(edges, counts, is_category)
 

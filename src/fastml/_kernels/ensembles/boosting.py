@@ -141,4 +141,5 @@ class ExactLearner:
         return Round(values, leaves, None if self._held is None else leaves_of(forest, self._held))
 
     def forest(self) -> Forest:
-        return merge(self._grown)
+        self._grown = [merge(self._grown)]  # a monitor asks after each round
+        return self._grown[0]

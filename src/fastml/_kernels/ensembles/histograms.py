@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.simd import Vec, unsigned
+from fastml._kernels.primitives.simd import Vec, signed, unsigned
 from fastml._runtime.compile import inlined, outlined
 
 LANES, PAIRED = 8, 16
@@ -81,15 +81,15 @@ def _add_group(words: np.ndarray, pairs: np.ndarray, width: int, sums: np.ndarra
 
 
 @inlined
-def _add_unusual(inputs: Inputs, rows: np.ndarray, first: int, width: int, pairs: np.ndarray, sums: np.ndarray) -> Vec:
-    """Add to all bins but the usual ones, and return the total of the pairs."""
-    usual, real, total = simd.load(inputs.usual, first, MOST_COLUMNS), ~(-2 << width - 1), simd.splat(0, np.int64, 2)
+def _add_unusual(inputs: Inputs, rows: np.ndarray, first: int, live: int, pairs: np.ndarray, sums: np.ndarray) -> Vec:
+    """Add to the live columns' bins but the usual ones, and return the total of the pairs."""
+    usual, total = simd.load(inputs.usual, first, MOST_COLUMNS), simd.splat(0, np.int64, 2)
+    unusual, table, step = simd.stack_array(np.int64, None, BATCH_ROWS), inputs.by_row[first:], len(inputs.counts)
+    for at in range(len(rows)):  # first, so that no misprediction waits for a row
+        unusual[at] = simd.bits(simd.load(table, np.uint32(rows[at]) * step, MOST_COLUMNS) != usual) & live
     for at in range(len(rows)):
-        bins, pair = (
-            inputs.by_row[unsigned(np.uint32(rows[at]) * len(inputs.counts) + first) :],
-            simd.load(pairs, 2 * at, 2),
-        )
-        waiting, total = simd.bits(simd.load(bins, 0, MOST_COLUMNS) != usual) & real, total + pair
+        bins, pair = table[unsigned(np.uint32(rows[at]) * step) :], simd.load(pairs, 2 * at, 2)
+        waiting, total = unusual[at], total + pair
         while waiting:
             column, waiting = simd.lowest_bit(waiting), waiting & waiting - 1
             place = column * PAIRS + 2 * bins[unsigned(column)]
@@ -98,15 +98,17 @@ def _add_unusual(inputs: Inputs, rows: np.ndarray, first: int, width: int, pairs
 
 
 @inlined
-def _fill_usual(usual: np.ndarray, counts: np.ndarray, total: Vec, sums: np.ndarray) -> None:
-    """The usual bins get what the others leave of the total."""
-    for column in range(len(counts)):
-        others = simd.splat(0, np.int64, PAIRED)
-        for at in range(0, counts[column] + 1, LANES):
-            others += simd.load(sums, column * PAIRS + 2 * at, PAIRED)
-        (slopes, packed), place = simd.separate(others), column * PAIRS + 2 * usual[column]
-        simd.store(sums, place, total)
-        sums[place], sums[place + 1] = sums[place] - simd.lane_sum(slopes), sums[place + 1] - simd.lane_sum(packed)
+def _fill_usual(usual: int, n_bins: int, total: Vec, sums: np.ndarray) -> None:
+    """A column's usual bin gets what the others leave of the total."""
+    others = simd.splat(0, np.int64, PAIRED)
+    for at in range(0, n_bins, LANES):
+        others += simd.load(sums, 2 * at, PAIRED)
+    slopes, packed = simd.separate(others)
+    simd.store(sums, 2 * usual, total)
+    sums[2 * usual], sums[2 * usual + 1] = (
+        sums[2 * usual] - simd.lane_sum(slopes),
+        sums[2 * usual + 1] - simd.lane_sum(packed),
+    )
 
 
 @inlined
@@ -115,25 +117,34 @@ def _as_floats(whole: Vec) -> Vec:
 
 
 @inlined
-def _flush(sums: np.ndarray, counts: np.ndarray, adds: bool, planes: np.ndarray) -> None:
-    for column in range(len(counts)):
-        for at in range(0, counts[column] + 1, LANES):
-            slopes, packed = simd.separate(simd.load(sums, column * PAIRS + 2 * at, PAIRED))
-            simd.store(sums, column * PAIRS + 2 * at, simd.splat(0, np.int64, PAIRED))
-            found = _as_floats(slopes), _as_floats(packed >> COUNT_BITS), _as_floats(packed & 2**COUNT_BITS - 1)
-            for plane in range(3):
-                place = column, plane, at
-                simd.store(planes, place, found[plane] + simd.load(planes, place, LANES) if adds else found[plane])
+def _flush(sums: np.ndarray, n_bins: int, adds: bool, planes: np.ndarray) -> None:
+    """Move one column's sums."""
+    for at in range(0, n_bins, LANES):
+        slopes, packed = simd.separate(simd.load(sums, 2 * at, PAIRED))
+        simd.store(sums, 2 * at, simd.splat(0, np.int64, PAIRED))
+        found = _as_floats(slopes), _as_floats(packed >> COUNT_BITS), _as_floats(packed & 2**COUNT_BITS - 1)
+        for plane in range(3):
+            simd.store(
+                planes, (plane, at), found[plane] + simd.load(planes, (plane, at), LANES) if adds else found[plane]
+            )
 
 
 @outlined
 def add_rows(
-    inputs: Inputs, order: np.ndarray, ranges: np.ndarray, first: int, stop: int, sums: np.ndarray, planes: np.ndarray
+    inputs: Inputs,
+    order: np.ndarray,
+    ranges: np.ndarray,
+    first: int,
+    stop: int,
+    live: int,
+    sums: np.ndarray,
+    planes: np.ndarray,
 ) -> None:
     """Fill `planes[first:stop]`, at most MOST_COLUMNS, from the rows in these ranges of `order`.
 
-    `sums` is scratch space, zero before and after.
+    With usual bins, only the columns that have a bit in `live` are filled. `sums` is zero before and after.
     """
+    live &= ~(-2 << stop - first - 1)
     pairs, words = simd.stack_array(np.int64, None, PAIR_WORDS), simd.stack_array(np.int64, MOST_GROUPS, GROUP_WORDS)
     starts, width, counts = simd.stack_array(np.int64, None, PAIRED), stop - first, inputs.counts[first:stop]
     n_groups, n_added, adds = 0 if len(inputs.usual) else (width + LANES - 1) // LANES, 0, False
@@ -144,9 +155,12 @@ def add_rows(
         start, end = (ranges[number, 0], ranges[number, 1]) if number < len(ranges) else (0, 1)
         for at in range(start, end, BATCH_ROWS):
             if number == len(ranges) or n_added + BATCH_ROWS >= 2**COUNT_BITS:
-                if not n_groups:
-                    _fill_usual(inputs.usual[first:], counts, total, sums)
-                _flush(sums, counts, adds, planes[first:])
+                for column in range(width):
+                    if live >> column & 1:
+                        own = sums[column * PAIRS :]
+                        if not n_groups:
+                            _fill_usual(signed(inputs.usual[first + column]), counts[column] + 1, total, own)
+                        _flush(own, counts[column] + 1, adds, planes[first + column])
                 n_added, adds, total = 0, True, zeros
                 if number == len(ranges):
                     return
@@ -155,7 +169,7 @@ def add_rows(
             for group in range(n_groups):
                 _add_group(words[group][:n], pairs, starts[group + 1] - starts[group], sums[starts[group] * PAIRS :])
             if not n_groups:
-                total += _add_unusual(inputs, order[at : at + n], first, width, pairs, sums)
+                total += _add_unusual(inputs, order[at : at + n], first, live, pairs, sums)
             n_added += n
 
 

@@ -204,8 +204,9 @@ class Scores:
         inside, outside = values.sum(axis=0).tolist()
         if in_bag is None:
             return inside / self._total, math.nan
-        weight = float((in_bag if self.weights is None else in_bag * self.weights).sum())
-        return inside / weight, outside / (self._total - weight) if in_bag.min() == 0 else math.nan
+        weights = np.ones_like(in_bag) if self.weights is None else self.weights
+        drawn_weight, other_weight = float((weights * in_bag).sum()), float((weights * (1 - in_bag)).sum())
+        return inside / drawn_weight, outside / other_weight if other_weight else math.nan
 
 
 def adapted(loss: Loss, scores: Scores) -> Loss:

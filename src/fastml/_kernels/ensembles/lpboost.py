@@ -7,6 +7,7 @@ taken over all rows and all stumps.
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +17,11 @@ from scipy.optimize import linprog
 from fastml._kernels.ensembles.exact import ExactTrees
 from fastml._kernels.ensembles.quantiles import lower_quantile
 from fastml._kernels.trees.forest import Forest
+from fastml._runtime.launch import each_on_a_thread
 
 MOST_NEW = 32  # stumps in a round: the best of each group of columns
 IDLE_ROUNDS = 4  # after which a stump without weight is dropped, but only once
-ROUNDING = 1e-9
+ROUNDING, LEAST_EDGE = 1e-9, 1e-7  # a smaller share of the weight is lost in the solver's tolerance
 _NO_SEED = np.zeros(1, np.int64)
 
 
@@ -64,25 +66,29 @@ def _differences(means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return means - factors[:, None] * before, factors
 
 
-def _solve(means: np.ndarray, totals: np.ndarray, nu: float | None) -> tuple[np.ndarray, np.ndarray, float, float]:
+def _solve(
+    means: np.ndarray, totals: np.ndarray, unit: float, nu: float | None
+) -> tuple[np.ndarray, np.ndarray, float, float]:
     """For each stump's mean margin in each group: the groups' costs, the stumps' weights, their edge and the margin.
 
-    The unknowns are the costs, how far each stump's edge is below the limit, and the limit.
+    The unknowns are the costs, how far each stump's edge is below the limit, and the limit, all in this unit.
     """
-    (n_stumps, n_groups), whole, (changes, factors) = means.shape, totals.sum(), _differences(means)
+    (n_stumps, n_groups), (changes, factors) = means.shape, _differences(means)
+    totals, whole = totals / unit, totals.sum() / unit
     slacks = sparse.diags_array([np.ones(n_stumps), -1.0 * factors[1:]], offsets=[0, -1], shape=(n_stumps, n_stumps))
     rows = sparse.hstack([sparse.coo_array(changes), slacks, sparse.coo_array(factors[:, None] - 1.0)])
     bounds = np.column_stack([np.zeros(n_groups + n_stumps + 1), np.append(totals, np.full(n_stumps + 1, np.inf))])
     is_cost, sums = 1.0 * (np.arange(len(bounds)) < n_groups), np.zeros(n_stumps)
     if nu is None:
-        aim, bounds[-1] = -is_cost, math.sqrt(whole) / 4
+        aim, bounds[-1] = -is_cost, max(math.sqrt(whole / unit) / 4, whole * LEAST_EDGE)
     else:
         aim, bounds[-1, 0] = 1.0 * (np.arange(len(bounds)) == len(bounds) - 1), -np.inf
         rows, sums = sparse.vstack([rows, sparse.coo_array(is_cost[None])]), np.append(sums, nu * whole)
-    result = linprog(aim, A_eq=rows, b_eq=sums, bounds=bounds, options={"presolve": False})
+    solve = partial(linprog, A_eq=rows, b_eq=sums, bounds=bounds, options={"presolve": False})
+    (result,) = each_on_a_thread(solve, [aim])  # so that Ctrl-C is seen meanwhile
     if not result.success:
         raise RuntimeError(f"The linear programme of LPBoost failed: {result.message}")
-    costs, votes = result.x[:n_groups].clip(0, totals), result.lower.marginals[n_groups:-1]
+    costs, votes = result.x[:n_groups].clip(0, totals) * unit, result.lower.marginals[n_groups:-1]
     edges, votes = (means * costs).sum(axis=1), np.where(votes > ROUNDING, votes, 0)
     if not votes.any():  # no edge reaches the limit, so all rows are inside the margin
         return costs, 1.0 * (np.arange(n_stumps) == edges.argmax()), float(edges.max()), 1.0
@@ -101,7 +107,7 @@ def boost(
         kept |= {np.packbits(each.margins > 0).tobytes(): each for each in found if each.edge > edge}
         kept, totals = dict(sorted(kept.items(), key=lambda item: item[1].cut)), np.bincount(groups, weights)
         means = np.array([np.bincount(groups, weights * each.margins) for each in kept.values()]) / totals
-        group_costs, votes, edge, margin = _solve(means, totals, nu)
+        group_costs, votes, edge, margin = _solve(means, totals, whole / len(weights), nu)
         costs, voters = (
             (group_costs / totals)[groups] * weights,
             [each for each, vote in zip(kept.values(), votes, strict=True) if vote],

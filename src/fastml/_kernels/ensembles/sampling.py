@@ -8,6 +8,7 @@ from fastml._kernels.primitives.random import substream, uniform
 from fastml._kernels.primitives.simd import unsigned
 from fastml._runtime.compile import kernel
 
+MOST_SINGLE_DRAWS = 32  # for each row; past that, its count is drawn at once
 _ROW_STREAM = 2**40  # apart from those of the tree that has the same seed
 _NO_NUMBERS, _NO_GUIDE = np.empty(0), np.empty(0, np.int32)
 
@@ -88,6 +89,14 @@ class Sampler(NamedTuple):
     def counts(self, seeds: np.ndarray) -> np.ndarray:
         """(n_seeds, n_rows): how often each member draws each row, as floats."""
         counts, weights = np.zeros((len(seeds), self.n_rows)), self.weights
+        if self.replaces and self.n_draws > MOST_SINGLE_DRAWS * (
+            self.n_rows if weights is None else np.count_nonzero(weights)
+        ):
+            chances = np.ones(self.n_rows) if weights is None else weights[weights > 0]
+            for seed, row in zip(seeds.tolist(), counts, strict=True):
+                drawn = np.random.default_rng(seed).multinomial(self.n_draws, chances / chances.sum())
+                row[slice(None) if weights is None else weights > 0] = drawn
+            return counts
         if self.replaces:
             guided = _guided(weights)
             for seed, row in zip(seeds.tolist(), counts, strict=True):

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.ranking import row_at, run_end
-from fastml._kernels.primitives.simd import signed, unsigned
+from fastml._kernels.primitives.simd import unsigned
 from fastml._runtime.compile import inlined
 from fastml._runtime.launch import claim, join, parallel
 
@@ -25,48 +25,77 @@ class Bins(NamedTuple):
     labels: np.ndarray
     usual: np.ndarray  # of each column: a bin with most of the rows, or -1
     others: np.ndarray  # (n_columns, n_rows // 2 + 1): for the rows outside it, `row << 16 | slot`
-    parts: (
-        np.ndarray
-    )  # (n_columns, n_parts + 1, 2): where each starts in `others`; a bit for each class in its usual bin
+    # (n_columns, n_parts + 1, 2): where each part starts in `others`, and a bit for each class in its usual bin
+    parts: np.ndarray
+
+
+@inlined
+def _find_bins(line: np.ndarray, n: int, n_aimed: int, starts: np.ndarray, kinds: np.ndarray) -> tuple[int, int]:
+    """Return their number and the usual one.
+
+    They are narrow near the ends, where bounds are weak. A long run takes several, or its sums would queue.
+    """
+    start, number, usual = 0, 0, -1
+    while start < n:
+        size, stop = max(LANES, int(np.pi / n_aimed * np.sqrt(start * (n - start)))), run_end(line, start, n)
+        mixed = stop - start < size
+        if number >= MOST_BINS - SPREAD:
+            mixed, stop = stop < n, n
+        elif mixed:
+            first, stop = stop, min(start + size, n)
+            while stop < n and line[stop] >= 0:  # back to the start of a run
+                stop -= 1
+            mixed = stop > first
+        usual = number if not mixed and 2 * (stop - start) > n else usual
+        share = 0 if mixed or usual == number else min(SPREAD, SLOTS_IN_ALL * (stop - start) // n)
+        for spill in range(1 << simd.highest_bit(share | 1)):
+            starts[number], kinds[number] = stop if spill else start, SPILL if spill else mixed
+            number += 1
+        start = stop
+    starts[number] = n
+    return number, usual
+
+
+@inlined
+def _list_others(bins: Bins, column: int, width: int) -> None:
+    n, n_parts, parts, slots, n_others = (
+        len(bins.labels),
+        bins.parts.shape[1] - 1,
+        bins.parts[column],
+        bins.slots[column],
+        0,
+    )
+    for part in range(n_parts):
+        parts[part, 0], stop, present = n_others, (part + 1) * n // n_parts, simd.splat(0, np.int64, WIDE)
+        for at in range(part * n // n_parts, stop, WIDE):
+            labels, real = simd.load_rest(bins.labels, at, WIDE), simd.first_lanes(stop - at, WIDE)
+            found = simd.reinterpret(simd.load_rest(slots, at, WIDE), np.int16)
+            inside = found == simd.convert(labels, np.int16) * width + bins.usual[column]
+            present |= simd.select(inside & real, 1 << simd.convert(labels, np.int64), 0)
+            waiting = simd.bits(~inside & real)
+            while waiting:
+                row, waiting = at + simd.lowest_bit(waiting), waiting & waiting - 1
+                bins.others[column, unsigned(n_others)], n_others = row << 16 | slots[unsigned(row)], n_others + 1
+        parts[part, 1], parts[part + 1, 0] = simd.lane_or(present), n_others
 
 
 @parallel
 def cut_bins(team: np.ndarray, lines: np.ndarray, n_aimed: int, width: int, bins: Bins) -> None:
-    """Bins are narrow near the ends, where bounds are weak. A long run takes several, or its sums would queue."""
     join(team)
-    n = len(bins.labels)
     for column in claim(team):
-        line, slots, start, number, usual = lines[column], bins.slots[column], 0, 0, -1
-        while start < n:
-            size = max(LANES, int(np.pi / n_aimed * np.sqrt(start * (n - start))))
-            stop = run_end(line, start, n)
-            mixed = stop - start < size
-            if number >= MOST_BINS - SPREAD:
-                mixed, stop = stop < n, n
-            elif mixed:
-                first, stop = stop, min(start + size, n)
-                while stop < n and line[stop] >= 0:  # back to the start of a run
-                    stop -= 1
-                mixed = stop > first
-            usual = number if not mixed and 5 * (stop - start) > 3 * n else usual
-            share = 0 if mixed or usual == number else min(SPREAD, SLOTS_IN_ALL * (stop - start) // n)
-            n_bins = 1 << simd.highest_bit(share | 1)
-            for at in range(start, stop):
-                row = row_at(line, at)
-                slots[row] = bins.labels[row] * width + number + (at & n_bins - 1)
-            for spill in range(n_bins):
-                bins.starts[column, number + spill] = stop if spill else start
-                bins.kinds[column, number + spill] = SPILL if spill else mixed
-            start, number = stop, number + n_bins
-        bins.starts[column, number], bins.counts[column], bins.usual[column] = n, number, usual
-        n_others, n_parts, parts = 0, bins.parts.shape[1] - 1, bins.parts[column]
-        for part in range(n_parts if usual >= 0 else 0):
-            parts[part, 0], present = n_others, 0
-            for row in range(part * n // n_parts, (part + 1) * n // n_parts):
-                bins.others[column, unsigned(n_others)] = row << 16 | slots[unsigned(row)]
-                inside = signed(slots[unsigned(row)] == bins.labels[unsigned(row)] * width + usual)
-                n_others, present = n_others + 1 - inside, present | inside << bins.labels[unsigned(row)]
-            parts[part, 1], parts[part + 1, 0] = present, n_others
+        line, slots, starts, kinds = lines[column], bins.slots[column], bins.starts[column], bins.kinds[column]
+        n_bins, usual = _find_bins(line, len(slots), n_aimed, starts, kinds)
+        bins.counts[column], bins.usual[column] = n_bins, usual
+        for row in range(len(slots) if usual >= 0 else 0):
+            slots[row] = np.uint16(bins.labels[row]) * np.uint16(width) + np.uint16(usual)
+        for number in range(n_bins):
+            n_spills = 0
+            while kinds[number + n_spills + 1] == SPILL:
+                n_spills += 1
+            for at in range(starts[number], starts[number + 1] if number != usual else 0):
+                slots[row_at(line, at)] = bins.labels[row_at(line, at)] * width + number + (at & n_spills)
+        if usual >= 0:
+            _list_others(bins, column, width)
 
 
 @inlined

@@ -30,9 +30,10 @@ from fastml._kernels.trees.cells import between, cell
 from fastml._kernels.trees.forest import Forest
 from fastml._kernels.trees.nodes import LEAF, NODE
 from fastml._kernels.trees.table import Table
-from fastml._runtime.compile import inlined, kernel
+from fastml._runtime.compile import inlined, kernel, outlined
 from fastml._runtime.launch import claim, count_blocks, join, parallel_in_shares, take_number
 from fastml._runtime.memory import scratch
+from fastml._runtime.threads import thread_count
 
 MOST_CLASSES, MOST_AIMED_BINS = 64, 110
 PART_ROWS, MOST_BLOCKS = 16384, 64
@@ -49,14 +50,17 @@ def _survey(
     all_sides: np.ndarray,
     ratings: np.ndarray,
 ) -> None:
-    """Leave each column's tallies in part 0. Rate it by its least cost between bins, and its least bound."""
+    """Rate each column by its least cost between bins, and its least bound.
+
+    With several parts, its tallies are left in the first. With one, each thread uses the same place again.
+    """
     thread, n_parts, weighed, totals = join(team), len(tallies), -1, simd.stack_array(np.float64, None, MOST_CLASSES)
     rated, outside = simd.stack_array(np.float64, 2, 256), simd.stack_array(np.float64, 2, MOST_CLASSES)
     for label in range(MOST_CLASSES):
         outside[LEFT, label] = outside[RIGHT, label] = 0
     for block in claim(team):
         part, column = divmod(block, len(ratings))
-        n, tally = bins.counts[column], tallies[part, column]
+        n, tally = bins.counts[column], tallies[part, column if n_parts > 1 else thread]
         first, stop = part * len(weights) // n_parts, (part + 1) * len(weights) // n_parts
         if bins.usual[column] >= 0 and part != weighed:
             weigh_classes(bins.labels[first:stop], weights[first:stop], totals[: len(tally)])
@@ -66,7 +70,7 @@ def _survey(
             add_all(bins.slots[column][first:stop], weights[first:stop], tally.reshape(tally.size))
         if n_parts > 1 and take_number(arrivals[column]) % n_parts < n_parts - 1:
             continue
-        tally = tallies[0, column]
+        tally = tallies[0, column if n_parts > 1 else thread]
         for other in range(1, n_parts):
             for label in range(len(tally)):
                 for at in range(0, n, LANES):
@@ -99,6 +103,16 @@ def _keep_sides(sides: np.ndarray, cut: int, summaries: np.ndarray) -> None:
         summaries[1, label], summaries[2, label] = sides[LEFT, label, cut], sides[RIGHT, label, cut]
 
 
+@outlined
+def _recall(bins: Bins, weights: np.ndarray, tallies: np.ndarray, column: int) -> int:
+    """Where the first part has the column's tallies; they are added up again if the survey did not keep them."""
+    if len(tallies) > 1:
+        return column
+    clear_tally(tallies[0, 0], bins.counts[column])
+    add_all(bins.slots[column], weights, tallies.reshape(tallies.size))
+    return 0
+
+
 @inlined
 def _best_cut(
     table: Table,
@@ -121,7 +135,8 @@ def _best_cut(
         line = table.lines[column]
         for label in range(summaries.shape[1]):
             outside[LEFT, label] = outside[RIGHT, label] = 0
-        rate_cuts(tallies[column], bins.counts[column], outside, bench.sides, rated[0], rated[1])
+        tally = tallies[0, _recall(bins, weights, tallies, column)]
+        rate_cuts(tally, bins.counts[column], outside, bench.sides, rated[0], rated[1])
         for number in range(bins.counts[column]):
             start, kind = signed(bins.starts[column, number]), bins.kinds[column, number]
             if (rated[0, number] < simd.minimum(best, limit)) & (number > 0) & (kind != SPILL):
@@ -178,12 +193,12 @@ def _make_stump(
     summaries: np.ndarray,
     wrong: np.ndarray,
 ) -> float:
-    """Fill three nodes, their summaries, and which rows the stump gets wrong. Return their share of the weight."""
+    """Fill three nodes and their summaries, all zero so far, and the rows that it gets wrong. Return their share."""
     n, n_present = len(weights), 0
+    weigh_classes(bins.labels, weights, summaries[0, : summaries.shape[1] * (len(tallies) == 1)])
     for label in range(summaries.shape[1]):
-        summaries[0, label] = 0
-        for number in range(bins.counts[0]):
-            summaries[0, label] += tallies[0, label, number]
+        for number in range(bins.counts[0] * (len(tallies) > 1)):
+            summaries[0, label] += tallies[0, 0, label, number]
         n_present += summaries[0, label] > 0
     column, number, position = _best_cut(
         table, bins, weights, tallies, ratings[: len(ratings) * (n_present > 1)], bench, summaries
@@ -195,7 +210,7 @@ def _make_stump(
             wrong[row] = bins.labels[row] != left
         return error / nodes[0]["weight"]
     (left, error), (right, right_error) = _describe(nodes[1], summaries[1]), _describe(nodes[2], summaries[2])
-    line, slots, width = table.lines[column], bins.slots[column], tallies.shape[2]
+    line, slots, width = table.lines[column], bins.slots[column], tallies.shape[3]
     low, high = cell(table.cells, row_at(line, position - 1), column), cell(table.cells, row_at(line, position), column)
     nodes[0]["left"], nodes[0]["column"], nodes[0]["threshold"] = 1, column, between(low, high)
     nodes[1]["stop"], nodes[2]["start"], nodes[2]["stop"] = position, position, n
@@ -228,7 +243,8 @@ class Stumps:
         cut_bins(n_columns, 2 * n * n_columns, table.lines, n_aimed, width, bins)
         room = int((np.diff(starts) * (kinds[:, :MOST_BINS] == MIXED)).max()) + 2 * LANES
         self._table, self._bins, self._wrong = table, bins, np.empty(n, np.int8)
-        self._tallies, self._ratings = np.zeros((n_parts, n_columns, n_classes, width)), np.empty((n_columns, 2))
+        self._tallies = np.zeros((n_parts, n_columns if n_parts > 1 else thread_count(), n_classes, width))
+        self._ratings = np.empty((n_columns, 2))
         self._arrivals, self._sides = np.zeros((n_columns, 8), np.int64), scratch((2, n_classes, width), np.float64)
         self._sides[:] = 0
         self._bench = Bench(self._sides[0], np.empty((n_classes, room)), np.zeros((2, n_classes, room)), np.empty(room))
@@ -236,21 +252,19 @@ class Stumps:
 
     def fit(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
         """For weights that add up to about 1: the rows that the next stump gets wrong, and their share."""
-        (n_parts, n_columns, n_classes, _), bins = self._tallies.shape, self._bins
+        (n_parts, _, n_classes, _), bins, n_columns = self._tallies.shape, self._bins, len(self._ratings)
         nanoseconds, space = (
             n_columns * (0.5 * len(weights) + 200 * n_classes),
             (self._arrivals, self._sides, self._ratings),
         )
         _survey(n_parts * n_columns, nanoseconds, bins, weights, self._tallies, *space)
         self._made.append(made := (np.zeros(3, NODE), np.zeros((3, n_classes))))
-        error = _make_stump(
-            self._table, bins, weights, self._tallies[0], self._ratings, self._bench, *made, self._wrong
-        )
+        error = _make_stump(self._table, bins, weights, self._tallies, self._ratings, self._bench, *made, self._wrong)
         return self._wrong, error
 
     def forest(self, n_trees: int) -> Forest:
         """The first so many."""
-        nodes = np.frombuffer(bytearray().join(nodes.data for nodes, _ in self._made[:n_trees]), NODE)
+        nodes = np.concatenate([nodes.view(np.uint8) for nodes, _ in self._made[:n_trees]]).view(NODE)
         summaries, roots = np.concatenate([summaries for _, summaries in self._made[:n_trees]]), np.arange(n_trees) * 3
         nodes["left"][roots] += np.where(nodes["left"][roots] == LEAF, 0, roots)
         return Forest(*flatten(nodes, summaries, roots, Reading(SHARES, 1, summaries.shape[1], 1.0, 1.0))[:2])

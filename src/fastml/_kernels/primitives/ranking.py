@@ -8,7 +8,7 @@ several runs. PADDING entries follow each line, for vector loads.
 import numpy as np
 
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.scattering import scatter, scatter_add
+from fastml._kernels.primitives.scattering import put_chosen, scatter, scatter_add
 from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._kernels.primitives.transpose import transpose
 from fastml._runtime.compile import inlined, outlined
@@ -118,12 +118,27 @@ def deal(digits: np.ndarray, rows: np.ndarray, n: int, ends: np.ndarray, n_bucke
 
 
 @inlined
-def _whole_digits(values: np.ndarray, low: float, n_buckets: int, digits: np.ndarray) -> None:
-    """Give each whole number its own bucket, and the missing the last."""
+def _whole_digits(
+    values: np.ndarray, low: float, n_buckets: int, digits: np.ndarray, rows: np.ndarray, line: np.ndarray
+) -> int:
+    """Give each whole number its own bucket, and the missing the last. Return how many rows and digits are listed.
+
+    Those of the lowest value, often most, go straight to the line instead.
+    """
+    n, chosen = 0, simd.stack_array(np.int32, None, PADDING)
     for at in range(0, len(values), LANES):
         some = simd.load(values, at, LANES) if at + LANES <= len(values) else simd.load_rest(values, at, LANES)
-        offsets = simd.maximum(simd.minimum(some - low, n_buckets - 1), 0)
-        simd.store(digits, at, simd.convert(simd.convert(offsets, np.int32), np.int16))
+        offsets = simd.convert(simd.maximum(simd.minimum(some - low, n_buckets - 1), 0), np.int32)
+        others, numbers = (
+            simd.bits(offsets > 0) & (1 << min(len(values) - at, LANES)) - 1,
+            simd.lane_numbers(LANES) + at,
+        )
+        put_chosen(line, at - n, numbers, others ^ (2**LANES - 1), False)
+        put_chosen(rows, n, numbers, others, False)
+        put_chosen(chosen, 0, offsets, others, False)
+        simd.store(digits, n, simd.convert(simd.load(chosen, 0, LANES), np.int16))
+        n += simd.count_bits(others)
+    return n
 
 
 @inlined
@@ -188,10 +203,10 @@ def _make_line(
     low, high, n_missing, whole = _survey(values)
     if whole and 0 <= high - low < min(4 * n, MOST_BUCKETS - 2):
         ends = counts[: int(high - low) + 2]
-        _whole_digits(values, low, len(ends), digits)
-        deal(digits, spare[:0], n, counts, len(ends), line)
+        n_listed = _whole_digits(values, low, len(ends), digits, spare, line)
+        deal(digits, spare, n_listed, counts, len(ends), line[n - n_listed :])
         for end in ends:
-            line[unsigned(end)] |= NEW_RUN
+            line[unsigned(n - n_listed + end)] |= NEW_RUN
     else:
         n_known, n_placed = n - n_missing, 0
         for row in range(n):
@@ -234,7 +249,7 @@ def _make_lines(
     n_missing: np.ndarray,
 ) -> None:
     """With room in `copies`, each column is copied there first, so its line may take its place."""
-    thread, n = join(team), spare.shape[1]
+    thread, n = join(team), spare.shape[1] - LANES
     counts = simd.stack_array(np.int32, None, MOST_BUCKETS)
     for column in claim(team):
         values = columns[column][:n]
@@ -267,7 +282,7 @@ def fill_lines(X: np.ndarray, lines: np.ndarray) -> np.ndarray:
         shape = n_columns, lines.shape[1]
         columns = transpose(X, lines.view(X.dtype) if in_place else aligned_empty(shape, X.dtype))
     copies, digits = scratch(((n + LANES) * in_place,), X.dtype), scratch((n + LANES,), np.int16)
-    spare, pending = scratch((n,), np.int32), scratch((n // FEW + 1, 3), np.int32)
+    spare, pending = scratch((n + LANES,), np.int32), scratch((n // FEW + 1, 3), np.int32)
     n_missing = np.empty(n_columns, np.int64)
     _make_lines(n_columns, 10 * X.size, columns, copies, digits, spare, pending, lines, n_missing)
     return n_missing

@@ -307,6 +307,7 @@ minimum, maximum = _of_two(v.lesser), _of_two(v.greater)
 sqrt, absolute, round_even = _of_one("sqrt"), _of_one("fabs"), _of_one("rint")
 # Halves are combined in a fixed order, whatever the register width.
 lane_sum, lane_min, lane_max = _across_lanes(v.add), _across_lanes(v.lesser), _across_lanes(v.greater)
+lane_or = _across_lanes(ir.IRBuilder.or_)
 
 
 @intrinsic

@@ -170,6 +170,7 @@ def flatten(
     """
     left = np.ascontiguousarray(nodes["left"])
     order, places, starts = preorder(left, left + 1, roots)
+    del left
     n, values = len(order), np.empty((len(order), reading.n_outputs, reading.n_values))
     arrays = np.zeros(n, ROUTE), np.empty(n), np.empty(n, np.int32), np.empty(n), values, np.empty(n, np.int32)
     tree = BinaryTree(*arrays, NO_CODES, NO_CODES)

@@ -7,16 +7,17 @@ from fastml._kernels.primitives.simd import unsigned
 from fastml._kernels.trees.cells import Cells, between, cell
 from fastml._runtime.compile import kernel
 
-NODE = np.dtype(
-    [
-        *[(name, "f8") for name in ("weight", "cost", "gain", "threshold")],
-        ("stream", "i8"),
-        *[(name, "i4") for name in ("start", "stop", "depth", "column", "left")],
-        *[(name, "i4") for name in ("below", "above")],  # the entries on either side of a threshold still to be set
-        *[(name, "u1") for name in ("saw_missing", "missing_left")],
-    ],
-    align=True,
-)
+_FIELDS = {
+    **{name: ("f8", 8 * at) for at, name in enumerate(("weight", "cost", "gain", "threshold"))},
+    **{name: ("i4", 40 + 4 * at) for at, name in enumerate(("start", "stop", "depth", "column", "left"))},
+    **{name: ("u1", 60 + at) for at, name in enumerate(("saw_missing", "missing_left", "is_pending"))},
+    "stream": ("i8", 32),
+    # While the threshold is pending, its place has the entries on either side of it.
+    "below": ("i4", 24),
+    "above": ("i4", 28),
+}
+_FORMATS, _OFFSETS = zip(*_FIELDS.values(), strict=True)
+NODE = np.dtype({"names": list(_FIELDS), "formats": _FORMATS, "offsets": _OFFSETS, "itemsize": 64}, align=True)
 LEAF, OPEN = -1, 0  # in place of the left child, which the right one follows
 _ROUNDED_BITS = 16
 
@@ -27,7 +28,7 @@ def set_thresholds(nodes: np.ndarray, cells: Cells, pending: np.ndarray) -> None
     n = 0
     for number in range(len(nodes)):
         pending[unsigned(n)] = number
-        n += (nodes[number]["left"] != LEAF) & (nodes[number]["below"] >= 0)
+        n += (nodes[number]["left"] != LEAF) & nodes[number]["is_pending"]
     for number in pending[:n]:
         node = nodes[np.uint32(number)]
         node["threshold"] = between(

@@ -73,9 +73,14 @@ def _lay_out(routes: np.ndarray, votes: Votes, places: np.ndarray, slots: np.nda
     n_slots = 1
     for tree in range(len(layout.starts) - 1):
         start = layout.starts[tree]
+        stop = layout.starts[tree + 1]
+        for node in range(stop - start):
+            places[node] = -1
         places[0], free = start, start + 1
-        for node in range(start, layout.starts[tree + 1]):
+        for node in range(start, stop):
             route, place = routes[node], places[node - start]
+            if place < 0:  # below a leaf that was made by hand
+                continue
             step, layout.nodes[place] = layout.steps[place], node
             if route["left"] == LEAF:
                 step["threshold"] = votes.scales[tree] * votes.values[node, 0] if votes.values.shape[1] == 1 else node
@@ -87,6 +92,8 @@ def _lay_out(routes: np.ndarray, votes: Votes, places: np.ndarray, slots: np.nda
             step["threshold"] = simd.minimum(_LARGEST, route["threshold"])
             step["left"], step["slot"], layout.parents[free >> 1] = free, slots[column, side] * LANES, place
             places[route["left"]], places[route["right"]], free = free, free + 1, free + 2
+        for place in range(free, stop, 2):
+            layout.parents[place >> 1], layout.steps[place]["slot"], layout.steps[place]["threshold"] = place, 0, 0
 
 
 @inlined
@@ -263,7 +270,7 @@ class Predictor:
         _lay_out(
             nodes.routes,
             self._votes,
-            np.empty(n, np.uint32),
+            np.empty(n, np.int32),
             self._slots,
             Layout(*arrays, forest.starts, self._votes.scales),
         )

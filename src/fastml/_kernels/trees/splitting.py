@@ -152,7 +152,7 @@ def mark_sides(
 ) -> tuple[int, bool]:
     """Set `goes_right` for the part's rows, and the node's cut. Return how many go left, and whether any is missing."""
     start, stop = part.start, part.stop
-    position, arrangement, node["below"] = signed(split["position"]), signed(split["arrangement"]), -1
+    position, arrangement, node["is_pending"] = signed(split["position"]), signed(split["arrangement"]), False
     known = known_end(line, table.cells, column, start, stop) if table.has_missing[column] else stop
     if groups is not None and table.is_category[column]:
         n_groups, numbers, n_left = find_groups(line, part, groups), groups.numbers[part.thread], 0
@@ -170,7 +170,7 @@ def mark_sides(
     _mark(line, cut, known, True, goes_right)
     _mark(line, known, stop, arrangement == 0, goes_right)
     if cut < known:
-        node["below"], node["above"] = row_at(line, cut - 1), row_at(line, cut)
+        node["below"], node["above"], node["is_pending"] = row_at(line, cut - 1), row_at(line, cut), True
         if options is not None and options.random_cuts:
-            node["threshold"], node["below"] = split["threshold"], -1
+            node["threshold"], node["is_pending"] = split["threshold"], False
     return position, known < stop

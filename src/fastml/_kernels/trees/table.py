@@ -130,7 +130,7 @@ def partition(line: np.ndarray, start: int, stop: int, goes_right: np.ndarray, s
         )
     for at in range(0, n_right - WIDE + 1, WIDE):
         simd.store(entries, n_left + at, simd.load(spare, at, WIDE))
-    if HAS_MASKS:
+    if HAS_MASKS and n_right % WIDE:
         simd.store_rest(entries, n_left + (n_right & -WIDE), simd.load(spare, n_right & -WIDE, WIDE))
     for at in range(n_right if HAS_MASKS else n_right & -WIDE, n_right):
         entries[unsigned(n_left + at)] = spare[at]
