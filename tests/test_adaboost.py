@@ -162,3 +162,11 @@ def test_columns_of_mostly_one_value(n, rate, rng):
     expected = AdaBoostClassifier(general, n_estimators=4, learning_rate=rate).fit(X, y)
     assert_close(model.estimator_errors_, expected.estimator_errors_, n, 4)
     assert_array_equal(model.predict(X), expected.predict(X))
+
+
+@pytest.mark.parametrize(("n", "n_columns", "n_classes"), [(60_001, 4, 2), (7001, 70, 3)])
+def test_columns_that_tell_nothing(n, n_columns, n_classes, rng):
+    X, y = rng.normal(size=(n, n_columns)).round(3), rng.integers(n_classes, size=n)
+    general = DecisionTreeClassifier(max_depth=1, class_weight=dict.fromkeys(range(n_classes), 1))
+    ours, expected = (AdaBoostClassifier(member, n_estimators=3).fit(X, y) for member in (None, general))
+    assert [each.tree_.threshold[0] for each in ours] == [each.tree_.threshold[0] for each in expected]

@@ -133,3 +133,15 @@ def test_a_binned_tree_that_takes_several_calls():
     rows = np.random.default_rng(0).normal(size=(4000, 50))
     model = HistGradientBoostingRegressor(max_iter=1, learning_rate=1, max_leaf_nodes=None, min_samples_leaf=1)
     assert_allclose(model.fit(rows, rows[:, 0]).predict(rows), rows[:, 0], atol=2.0**-17)  # a gain of 2**-40 is none
+
+
+@pytest.mark.parametrize("n_categories", [5, 50, 51, 52, 300])
+@pytest.mark.parametrize("max_depth", [3, None])
+def test_any_number_of_categories_is_routed_as_by_the_members(n_categories, max_depth):
+    rng = np.random.default_rng(0)
+    names = np.array([None, *(f"c{code:03}" for code in range(n_categories + 1))], object)
+    codes = rng.integers(n_categories + 1, size=(3000, 2))
+    model = RandomForestRegressor(3, max_depth=max_depth, random_state=0).fit(names[codes], np.sin(codes @ [7, 13]))
+    rows = names[rng.integers(n_categories + 2, size=(500, 2))]  # the last was not seen
+    assert_array_equal(model.apply(rows), np.transpose([member.apply(rows) for member in model]))
+    assert_array_equal(model.apply(rows[:3]), model.apply(rows)[:3])

@@ -96,6 +96,7 @@ def _ensembles(with_categories: bool) -> None:
     for model in (*models, ensemble.RandomForestClassifier(oob_score=True)):
         model.fit(X, y, y + 0.5).predict(X)
     ensemble.AdaBoostClassifier(learning_rate=500).fit(X, y)
+    ensemble.AdaBoostClassifier(n_estimators=1).fit(_rows(2**15, 8, np.float64), np.arange(2**15) % 2)
     for rows in (X, csr_array(np.eye(64))):
         ensemble.LPBoostClassifier(tol=2).fit(rows, y).predict(rows)
 

@@ -24,18 +24,19 @@ from fastml._kernels.ensembles.stump_bins import (
 from fastml._kernels.ensembles.stump_costs import LEFT, RIGHT, rate_cuts
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.ranking import row_at
-from fastml._kernels.primitives.simd import signed
+from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._kernels.trees.binary import SHARES, Reading, flatten
 from fastml._kernels.trees.cells import between, cell
 from fastml._kernels.trees.forest import Forest
 from fastml._kernels.trees.nodes import LEAF, NODE
 from fastml._kernels.trees.table import Table
 from fastml._runtime.compile import inlined, kernel, outlined
-from fastml._runtime.launch import claim, count_blocks, join, parallel_in_shares, take_number
+from fastml._runtime.launch import claim, count_blocks, join, parallel, parallel_in_shares, take_number
 from fastml._runtime.memory import scratch
 from fastml._runtime.threads import thread_count
 
 MOST_CLASSES, MOST_AIMED_BINS = 64, 110
+GROUP_ROWS, TIGHTENED_FROM_ROWS = 16, 10_000
 PART_ROWS, MOST_BLOCKS = 16384, 64
 TIE = 2.0**-40
 
@@ -56,8 +57,7 @@ def _survey(
     """
     thread, n_parts, weighed, totals = join(team), len(tallies), -1, simd.stack_array(np.float64, None, MOST_CLASSES)
     rated, outside = simd.stack_array(np.float64, 2, 256), simd.stack_array(np.float64, 2, MOST_CLASSES)
-    for label in range(MOST_CLASSES):
-        outside[LEFT, label] = outside[RIGHT, label] = 0
+    _set_outside(all_sides[thread], -1, outside)
     for block in claim(team):
         part, column = divmod(block, len(ratings))
         n, tally = bins.counts[column], tallies[part, column if n_parts > 1 else thread]
@@ -95,6 +95,8 @@ class Bench(NamedTuple):
     row_tallies: np.ndarray
     row_sides: np.ndarray
     row_costs: np.ndarray
+    bounds: np.ndarray  # (n_columns, n_bins) from `_tighten`, or empty
+    n_doubtful: np.ndarray  # for each column, the rows in bins that the survey could not rule out
 
 
 @inlined
@@ -104,13 +106,77 @@ def _keep_sides(sides: np.ndarray, cut: int, summaries: np.ndarray) -> None:
 
 
 @outlined
-def _recall(bins: Bins, weights: np.ndarray, tallies: np.ndarray, column: int) -> int:
+def _recall(bins: Bins, weights: np.ndarray, tallies: np.ndarray, column: int, thread: int) -> int:
     """Where the first part has the column's tallies; they are added up again if the survey did not keep them."""
     if len(tallies) > 1:
         return column
-    clear_tally(tallies[0, 0], bins.counts[column])
-    add_all(bins.slots[column], weights, tallies.reshape(tallies.size))
-    return 0
+    tally = tallies[0, thread]
+    clear_tally(tally, bins.counts[column])
+    add_all(bins.slots[column], weights, tally.reshape(tally.size))
+    return thread
+
+
+@inlined
+def _limit(ratings: np.ndarray) -> float:
+    """No higher cost can win. The weights add up to about 1."""
+    least = np.inf
+    for column in range(len(ratings)):
+        least = simd.minimum(least, ratings[column, 0])
+    return least + 4 * TIE
+
+
+@inlined
+def _set_outside(sides: np.ndarray, number: int, outside: np.ndarray) -> None:
+    """To the weights on either side of this bin, or with -1 to none."""
+    for label in range(sides.shape[1]):
+        outside[LEFT, label] = sides[LEFT, label, number] if number >= 0 else 0.0
+        outside[RIGHT, label] = sides[RIGHT, label, number + 1] if number >= 0 else 0.0
+
+
+@parallel
+def _tighten(
+    team: np.ndarray,
+    lines: np.ndarray,
+    bins: Bins,
+    weights: np.ndarray,
+    tallies: np.ndarray,
+    limit: float,
+    all_sides: np.ndarray,
+    all_groups: np.ndarray,
+    ratings: np.ndarray,
+    bench: Bench,
+) -> None:
+    """Where no column tells much, many bins could win. Bound those again from groups of a few rows."""
+    thread, n_classes = join(team), tallies.shape[2]
+    rated, outside = simd.stack_array(np.float64, 2, 256), simd.stack_array(np.float64, 2, MOST_CLASSES)
+    sides, groups = all_sides[thread], all_groups[thread]
+    group_tallies, costs, bounds = groups[2][:n_classes], groups[3, 0], groups[4, 0]
+    for column in claim(team):
+        bench.n_doubtful[column] = 0
+        if not ratings[column, 1] <= limit:
+            continue
+        _set_outside(sides, -1, outside)
+        tally, least = tallies[0, _recall(bins, weights, tallies, column, thread)], np.inf
+        rate_cuts(tally, bins.counts[column], outside, sides, rated[0], rated[1])
+        for number in range(bins.counts[column]):
+            bound = rated[1, number] if bins.kinds[column, number] == MIXED else np.inf
+            if bound <= simd.minimum(limit, ratings[column, 0] + 4 * TIE):
+                entries = lines[column][bins.starts[column, number] : bins.starts[column, number + 1]]
+                n, bound = (len(entries) + GROUP_ROWS - 1) // GROUP_ROWS, np.inf
+                clear_tally(group_tallies, n)
+                for offset in range(GROUP_ROWS):  # one row of each group in turn, so that no sum waits for the last
+                    for at in range(offset, len(entries), GROUP_ROWS):
+                        row = row_at(entries, at)
+                        group_tallies[bins.labels[row], unsigned(at) // unsigned(GROUP_ROWS)] += weights[row]
+                _set_outside(sides, number, outside)
+                rate_cuts(group_tallies, n, outside, groups[:2], costs, bounds)
+                for group in range(n):
+                    bound = simd.minimum(simd.minimum(bound, bounds[group]), costs[group])
+                    if group and entries[group * GROUP_ROWS] < 0:
+                        ratings[column, 0] = simd.minimum(ratings[column, 0], costs[group])
+                bench.n_doubtful[column] += len(entries)
+            bench.bounds[column, number], least = bound, simd.minimum(least, bound)
+        ratings[column, 1] = simd.minimum(least, ratings[column, 0])
 
 
 @inlined
@@ -125,29 +191,24 @@ def _best_cut(
 ) -> tuple[int, int, int]:
     """The column, the bin, and the rows on the left; of equal cuts the first. The children's summaries are filled."""
     rated, outside = simd.stack_array(np.float64, 2, 256), simd.stack_array(np.float64, 2, MOST_CLASSES)
-    limit, best, found = np.inf, np.inf, (LEAF, 0, 0)
-    for column in range(len(ratings)):
-        limit = simd.minimum(limit, ratings[column, 0])
-    limit += 4 * TIE  # the weights add up to about 1
+    limit, best, found = _limit(ratings), np.inf, (LEAF, 0, 0)
     for column in range(len(ratings)):
         if not ratings[column, 1] <= limit or ratings[column, 1] == np.inf:
             continue
         line = table.lines[column]
-        for label in range(summaries.shape[1]):
-            outside[LEFT, label] = outside[RIGHT, label] = 0
-        tally = tallies[0, _recall(bins, weights, tallies, column)]
+        _set_outside(bench.sides, -1, outside)
+        tally = tallies[0, _recall(bins, weights, tallies, column, 0)]
         rate_cuts(tally, bins.counts[column], outside, bench.sides, rated[0], rated[1])
         for number in range(bins.counts[column]):
             start, kind = signed(bins.starts[column, number]), bins.kinds[column, number]
             if (rated[0, number] < simd.minimum(best, limit)) & (number > 0) & (kind != SPILL):
                 best, found = rated[0, number] * (1 - TIE), (column, number, start)
                 _keep_sides(bench.sides, number, summaries)
-            if (kind != MIXED) | (rated[1, number] > limit):
+            if (kind != MIXED) | ((bench.bounds[column, number] if len(bench.bounds) else rated[1, number]) > limit):
                 continue
             n = bins.starts[column, number + 1] - start
-            for label in range(summaries.shape[1]):
-                outside[LEFT, label] = bench.sides[LEFT, label, number]
-                outside[RIGHT, label] = bench.sides[RIGHT, label, number + 1]
+            _set_outside(bench.sides, number, outside)
+            bench.n_doubtful[column] += n
             clear_tally(bench.row_tallies, n)
             for at in range(n):
                 bench.row_tallies[bins.labels[row_at(line, start + at)], at] = weights[row_at(line, start + at)]
@@ -247,7 +308,11 @@ class Stumps:
         self._ratings = np.empty((n_columns, 2))
         self._arrivals, self._sides = np.zeros((n_columns, 8), np.int64), scratch((2, n_classes, width), np.float64)
         self._sides[:] = 0
-        self._bench = Bench(self._sides[0], np.empty((n_classes, room)), np.zeros((2, n_classes, room)), np.empty(room))
+        rows = np.empty((n_classes, room)), np.zeros((2, n_classes, room)), np.empty(room)
+        self._bench = Bench(self._sides[0], *rows, np.empty((n_columns, MOST_BINS)), np.full(n_columns, n // 16))
+        self._groups = scratch((5, n_classes, room // GROUP_ROWS + 3 * LANES), np.float64)
+        self._groups[:] = 0
+        self._loose_bench = self._bench._replace(bounds=self._bench.bounds[:0])
         self._made: list[tuple[np.ndarray, np.ndarray]] = []
 
     def fit(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
@@ -258,8 +323,15 @@ class Stumps:
             (self._arrivals, self._sides, self._ratings),
         )
         _survey(n_parts * n_columns, nanoseconds, bins, weights, self._tallies, *space)
+        bench, n_doubtful = self._loose_bench, sum(self._bench.n_doubtful.tolist())  # in the last round
+        if n_doubtful >= TIGHTENED_FROM_ROWS:
+            bench, limit = self._bench, float(self._ratings[:, 0].min()) + 4 * TIE
+            space = self._sides, self._groups, self._ratings
+            _tighten(n_columns, 2 * n_doubtful, self._table.lines, bins, weights, self._tallies, limit, *space, bench)
+        else:
+            bench.n_doubtful[:] = 0
         self._made.append(made := (np.zeros(3, NODE), np.zeros((3, n_classes))))
-        error = _make_stump(self._table, bins, weights, self._tallies, self._ratings, self._bench, *made, self._wrong)
+        error = _make_stump(self._table, bins, weights, self._tallies, self._ratings, bench, *made, self._wrong)
         return self._wrong, error
 
     def forest(self, n_trees: int) -> Forest:

@@ -25,7 +25,10 @@ from fastml._runtime.memory import require_memory, scratch
 
 # Siblings are adjacent. A leaf stays where it is, since slot 0 holds -inf. In place of a threshold it has its scaled
 # value if it has just one, or else its node.
+# A split of categories has a NaN with a bit for each code that goes right, the last bit standing for all others and the
+# missing; or a negative NaN if its codes are too high for that.
 STEP = np.dtype([("threshold", "f8"), ("left", "u4"), ("slot", "u4")], align=True)
+LAST_CODE, _QUIET_NAN, _NEGATIVE_NAN = 50, 0x7FF8 << 48, np.uint64(0xFFF8 << 48)
 LANES = 32
 FEW_ROWS = 8
 MOST_SWEPT_SPLITS = {64: 100, 32: 32, 16: 12}[VECTOR_BYTES]
@@ -113,12 +116,28 @@ def _fill_slots(layout: Layout, source: Source, top: int, n: int, out: np.ndarra
             out[unsigned(slot * LANES + lane)] = value if value == value else filler
 
 
+@kernel
+def _pack_categories(categories: tuple[np.ndarray, np.ndarray], layout: Layout) -> None:
+    starts, codes = categories
+    for step in layout.steps:
+        if step["slot"] and step["threshold"] != step["threshold"]:
+            others_right = layout.fillers[step["slot"] // LANES] > 0
+            node, listed = layout.nodes[step["left"] + 1 - others_right], 0
+            for code in codes[starts[node] : starts[node + 1]]:
+                listed |= 1 << code if code < LAST_CODE else -(2**63)
+            step["threshold"] = signed(listed ^ others_right * (2 ** (LAST_CODE + 1) - 1) | _QUIET_NAN).view(np.float64)
+
+
 @inlined
 def _goes_right(layout: Layout, categories: tuple[np.ndarray, np.ndarray] | None, step: np.void, value: float) -> bool:
-    if categories is not None and step["threshold"] != step["threshold"]:
+    if categories is None:
+        return value > step["threshold"]
+    word = np.float64(step["threshold"]).view(np.int64)
+    if np.uint64(word) >= _NEGATIVE_NAN:
         right = layout.fillers[step["slot"] // LANES] > 0
         return right ^ leads_to(categories, signed(layout.nodes[step["left"] + 1 - right]), value)
-    return value > step["threshold"]
+    code = signed(simd.minimum(simd.absolute(value), LAST_CODE))
+    return (value > step["threshold"]) | ((word >= _QUIET_NAN) & (word >> code & 1 != 0))
 
 
 @inlined
@@ -160,7 +179,12 @@ def _sweep(
         step, here = layout.steps[parent], reached == parent - start
         rights = simd.load(slots, step["slot"], LANES) > step["threshold"]
         if categories is not None and step["threshold"] != step["threshold"]:
-            waiting, found = simd.bits(here), 0
+            word, sizes = (
+                np.float64(step["threshold"]).view(np.int64),
+                simd.absolute(simd.load(slots, step["slot"], LANES)),
+            )
+            codes = simd.convert(simd.convert(simd.minimum(sizes, LAST_CODE), np.int32), np.int64)
+            waiting, found = (simd.bits(here), 0) if word < 0 else (0, simd.bits((word >> codes & 1) != 0))
             while waiting:
                 lane, waiting = simd.lowest_bit(waiting), waiting & waiting - 1
                 found |= signed(_goes_right(layout, categories, step, slots[step["slot"] + lane])) << lane
@@ -278,6 +302,8 @@ class Predictor:
         used = np.append(0, used[self._slots.ravel()[used].argsort()])
         self._layout = Layout(*arrays, used >> 1, np.where(used & 1, np.inf, -np.inf))
         self._categories = nodes[6:] if len(nodes.codes) else None
+        if self._categories:
+            _pack_categories(self._categories, self._layout)
         self._n_steps = 2 + 1.5 * (n // self.n_trees).bit_length()
 
     def _run(
