@@ -272,7 +272,7 @@ for data, classes, options in [
     (Data("noise", 500_000, 3, "f32"), 2, {"n_estimators": 16, "max_depth": 6}),
     (adult, 2, {"n_estimators": 50}),
     (shuttle, 7, {"n_estimators": 50}),
-    (Data("pendigits", 9000, 16, "f32"), 10, {"n_estimators": 100}),
+    (Data("pendigits", 6900, 16, "f32"), 10, {"n_estimators": 100}),
     (mnist, 10, {"n_estimators": 50}),
     (california, None, {"n_estimators": 32}),
     (casp, None, {"n_estimators": 16}),

@@ -125,7 +125,9 @@ def _pack_categories(categories: tuple[np.ndarray, np.ndarray], layout: Layout) 
             node, listed = layout.nodes[step["left"] + 1 - others_right], 0
             for code in codes[starts[node] : starts[node + 1]]:
                 listed |= 1 << code if code < LAST_CODE else -(2**63)
-            step["threshold"] = signed(listed ^ others_right * (2 ** (LAST_CODE + 1) - 1) | _QUIET_NAN).view(np.float64)
+            step["threshold"] = np.int64(listed ^ others_right * (2 ** (LAST_CODE + 1) - 1) | _QUIET_NAN).view(
+                np.float64
+            )
 
 
 @inlined
