@@ -90,7 +90,7 @@ class LPBoostClassifier(Classifier, OpenEnsemble):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        if min(vote.objective + (vote.gap if nu is None else 0) for vote in votes) < _LEAST_MARGIN:
+        elif min(vote.objective + (vote.gap if nu is None else 0) for vote in votes) < _LEAST_MARGIN:
             warnings.warn(
                 f"nu={nu} leaves no margin on this data, so the vote may be useless. Give a larger one.",
                 stacklevel=2,
