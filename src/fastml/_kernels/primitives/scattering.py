@@ -80,17 +80,6 @@ def compress(vector: simd.Vec, mask: int) -> simd.Vec:
 
 
 @intrinsic
-def _halves(_: Any, vector: Any) -> Any:
-    halves = types.UniTuple(Vector(vector.dtype, LANES), 2)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        parts = [v.shuffle(builder, args[0], args[0], range(first, first + LANES)) for first in (0, LANES)]
-        return context.make_tuple(builder, halves, parts)
-
-    return halves(vector), emit
-
-
-@intrinsic
 def _compress_wide(_: Any, vector: Any, mask: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if not HAS_MASKS:
@@ -107,7 +96,7 @@ def put_chosen(out: np.ndarray, at: int, vector: simd.Vec, mask: int, stays_insi
     `stays_inside` keeps it from writing past the end of `out`, and needs HAS_MASKS.
     """
     if not HAS_MASKS:
-        low, high = _halves(vector)
+        low, high = simd.halves(vector)
         simd.store(out, at, compress(low, mask & 2**LANES - 1))
         simd.store(out, at + simd.count_bits(mask & 2**LANES - 1), compress(high, mask >> LANES))
     elif stays_inside:

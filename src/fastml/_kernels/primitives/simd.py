@@ -351,16 +351,22 @@ def interleave(_: Any, evens: Any, odds: Any) -> Any:
     )
 
 
-@intrinsic
-def separate(_: Any, vector: Any) -> Any:
-    """The even lanes and the odd ones."""
-    halves = types.UniTuple(Vector(vector.dtype, vector.lanes // 2), 2)
+def _in_two(lanes_of_part: Callable[[int, int], range]) -> Any:
+    @intrinsic
+    def operation(_: Any, vector: Any) -> Any:
+        both = types.UniTuple(Vector(vector.dtype, vector.lanes // 2), 2)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        parts = [v.shuffle(builder, args[0], args[0], range(first, vector.lanes, 2)) for first in range(2)]
-        return context.make_tuple(builder, halves, parts)
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            parts = [v.shuffle(builder, args[0], args[0], lanes_of_part(part, vector.lanes)) for part in range(2)]
+            return context.make_tuple(builder, both, parts)
 
-    return halves(vector), emit
+        return both(vector), emit
+
+    return operation
+
+
+separate = _in_two(lambda part, n: range(part, n, 2))  # the even lanes and the odd ones
+halves = _in_two(lambda part, n: range(part * n // 2, (part + 1) * n // 2))
 
 
 @intrinsic
