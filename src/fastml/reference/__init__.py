@@ -10,10 +10,22 @@ from fastml.reference.feature_selection import mutual_info_classif, mutual_info_
 from fastml.reference.forest import bagged_trees, forest_average
 from fastml.reference.information import conditional_entropy, entropy, gain_ratio, gini, information_gain
 from fastml.reference.kmeans import kmeans, kmeans_plusplus, minibatch_step
+from fastml.reference.linear_svm import linear_svm, linear_svm_objective
 from fastml.reference.lpboost import lpboost, lpboost_vote
 from fastml.reference.multiway import c45, id3, multiway_proba
 from fastml.reference.neighbors import kneighbors, knn_probabilities, knn_regression, radius_neighbors
-from fastml.reference.pairwise import cosine_similarity, pairwise_distances, pairwise_distances_argmin_min, pdist
+from fastml.reference.pairwise import (
+    cosine_similarity,
+    linear_kernel,
+    pairwise_distances,
+    pairwise_distances_argmin_min,
+    pdist,
+    polynomial_kernel,
+    rbf_kernel,
+    sigmoid_kernel,
+)
+from fastml.reference.platt import couple_pairs, platt_probability, platt_sigmoid
+from fastml.reference.smo import smo, svc, svc_decisions, svc_predict, svc_votes, svr
 
 __all__ = [
     "adaboost_predict",
@@ -29,6 +41,7 @@ __all__ = [
     "cart_pruning_path",
     "conditional_entropy",
     "cosine_similarity",
+    "couple_pairs",
     "entropy",
     "forest_average",
     "gain_ratio",
@@ -41,6 +54,9 @@ __all__ = [
     "kneighbors",
     "knn_probabilities",
     "knn_regression",
+    "linear_kernel",
+    "linear_svm",
+    "linear_svm_objective",
     "lpboost",
     "lpboost_vote",
     "minibatch_step",
@@ -50,6 +66,17 @@ __all__ = [
     "pairwise_distances",
     "pairwise_distances_argmin_min",
     "pdist",
+    "platt_probability",
+    "platt_sigmoid",
+    "polynomial_kernel",
     "r_regression",
     "radius_neighbors",
+    "rbf_kernel",
+    "sigmoid_kernel",
+    "smo",
+    "svc",
+    "svc_decisions",
+    "svc_predict",
+    "svc_votes",
+    "svr",
 ]

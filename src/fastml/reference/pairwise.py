@@ -1,4 +1,4 @@
-"""Distances between rows, each formed from the differences of the coordinates."""
+"""Distances between rows, each formed from the differences of the coordinates, and kernels."""
 
 from collections.abc import Iterator
 
@@ -116,6 +116,56 @@ def pairwise_distances_argmin_min(
         indices.append(distances.argmin(axis=1))
         minima.append(distances.min(axis=1))
     return np.concatenate(indices), np.concatenate(minima)
+
+
+def linear_kernel(X: ArrayLike, Y: ArrayLike | None = None) -> Floats:
+    """Compute `x @ y` for every row x of X and every row y of Y, which is X by default.
+
+    Examples
+    --------
+    >>> linear_kernel([[1, 2]], [[3, 4], [0, -1]])
+    array([[11., -2.]])
+    """
+    return _floats(X) @ _floats(X if Y is None else Y).T
+
+
+def polynomial_kernel(
+    X: ArrayLike, Y: ArrayLike | None = None, degree: float = 3, gamma: float | None = None, coef0: float = 1
+) -> Floats:
+    """Compute `(gamma * x @ y + coef0) ** degree` for every pair of rows. gamma is 1 / d by default.
+
+    Examples
+    --------
+    >>> polynomial_kernel([[1, 2]], [[2, 2], [0, -1]])
+    array([[64.,  0.]])
+    """
+    return (_gamma(gamma, X) * linear_kernel(X, Y) + coef0) ** degree
+
+
+def sigmoid_kernel(X: ArrayLike, Y: ArrayLike | None = None, gamma: float | None = None, coef0: float = 1) -> Floats:
+    """Compute `tanh(gamma * x @ y + coef0)` for every pair of rows. gamma is 1 / d by default.
+
+    Examples
+    --------
+    >>> sigmoid_kernel([[1, 2]], [[90, 0], [0, -1]])
+    array([[1., 0.]])
+    """
+    return np.tanh(_gamma(gamma, X) * linear_kernel(X, Y) + coef0)
+
+
+def rbf_kernel(X: ArrayLike, Y: ArrayLike | None = None, gamma: float | None = None) -> Floats:
+    """Compute `exp(-gamma * |x - y| ** 2)` for every pair of rows. gamma is 1 / d by default.
+
+    Examples
+    --------
+    >>> rbf_kernel([[1, 2]], [[1, 2], [2, 3]]).round(4)
+    array([[1.    , 0.3679]])
+    """
+    return np.exp(-_gamma(gamma, X) * pairwise_distances(X, Y, "sqeuclidean"))
+
+
+def _gamma(gamma: float | None, X: ArrayLike) -> float:
+    return 1 / np.shape(X)[1] if gamma is None else gamma
 
 
 def _floats(values: ArrayLike) -> Floats:
