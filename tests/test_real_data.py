@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from ensembles import kind_of
+from machines import assert_optimal, each_linear_form, linear_objectives
 from numpy.testing import assert_array_equal
 from processes import run_python
 from sklearn import ensemble as peer_ensemble
+from sklearn import svm as peer_svm
 from sklearn import tree as peer
+from sklearn.feature_extraction.text import TfidfVectorizer
 from strategies import (
     EPS,
     assert_distances,
@@ -22,7 +25,7 @@ from strategies import (
 )
 from tables import assert_same_binary_tree, assert_same_multiway_tree, assert_same_shape, sum_bound
 
-from fastml import ensemble, reference
+from fastml import ensemble, reference, svm
 from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.information import information_gain
 from fastml.metrics import pairwise_distances
@@ -175,3 +178,34 @@ def test_the_example_on_ensembles(data_folder):
     output = run_python(None, Path(__file__).parent.parent / "examples" / "ensembles.py", data_folder)
     assert "stacking" in output
     assert "SHAP" in output
+
+
+@pytest.mark.parametrize("name", ["magic", "shuttle", "pendigits", "mnist_test_10k", "adult", "casp"])
+def test_kernel_machines_are_level_with_libsvm(data_folder, name):
+    _, y, X, _ = read_table(data_folder, name)
+    wide, by_class = name.startswith("mnist"), y.dtype.kind != "f"
+    rows = np.random.default_rng(0).permutation(len(y))[: 1200 if wide else 4000]
+    X, y = np.nan_to_num(X[rows], nan=-1), y.to_numpy()[rows]
+    X = X / 255 if wide else (X - X.mean(axis=0)) / X.std(axis=0)
+    (X, queries), (y, truth) = (np.split(array, [3 * len(rows) // 4]) for array in (X, y))
+    kinds = (svm.SVC, peer_svm.SVC) if by_class else (svm.SVR, peer_svm.SVR)
+    models = [kind(gamma=1 / (X.shape[1] * X.var())).fit(X, y) for kind in kinds]
+    if not wide:  # the exact kernel of so many columns is slow
+        assert_optimal(models[0], X, y)
+    ours, theirs = (model.predict(queries) for model in models)
+    if by_class:  # only a row within about `tol` of a boundary can change sides
+        assert np.sum(ours != theirs) <= 3
+    else:
+        assert np.square(ours - truth).mean() <= (1 + 1e-3) * np.square(theirs - truth).mean()
+
+
+@each_linear_form
+def test_a_linear_spam_filter_is_level_with_liblinears(data_folder, penalty, loss):
+    frame = pd.read_csv(data_folder / "tables" / "sms_spam.csv.gz", keep_default_na=False)
+    X, y = TfidfVectorizer(min_df=3).fit_transform(frame["text"]), frame.iloc[:, -1].to_numpy()
+    train = X[:4000], y[:4000]
+    ours, theirs = (
+        module.LinearSVC(penalty, loss, max_iter=10**4, random_state=0).fit(*train) for module in (svm, peer_svm)
+    )
+    assert linear_objectives(ours, *train) <= (1 + 2e-4) * linear_objectives(theirs, *train)
+    assert ours.score(X[4000:], y[4000:]) >= theirs.score(X[4000:], y[4000:]) - 0.002

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import sklearn
 from ensembles import SHARED_NAMES, small_ensembles
+from fastml.svm import SVC, SVR, LinearSVC
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV, cross_val_predict
@@ -39,12 +40,14 @@ CLASSES = [
         for name in ("DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeClassifier", "ExtraTreeRegressor")
     ],
     *[("ensemble", name) for name in SHARED_NAMES],
+    *[("svm", name) for name in ("SVC", "SVR", "LinearSVC")],
 ]
 FUNCTIONS = [
     ("cluster", "kmeans_plusplus"),
     ("tree", "export_text"),
     *[("feature_selection", name) for name in ("mutual_info_classif", "mutual_info_regression", "r_regression")],
     ("metrics.pairwise", "cosine_similarity"),
+    *[("metrics.pairwise", f"{name}_kernel") for name in ("linear", "polynomial", "rbf", "sigmoid")],
     *[("metrics.pairwise", f"{name}_distances") for name in ("euclidean", "manhattan", "cosine", "haversine")],
     *[("metrics.pairwise", f"pairwise_distances{suffix}") for suffix in ("", "_argmin", "_argmin_min", "_chunked")],
 ]
@@ -78,6 +81,9 @@ def expected_failures(estimator):
         ExtraTreeClassifier(),
         ExtraTreeRegressor(),
         *ENSEMBLES,
+        SVC(),
+        SVR(),
+        LinearSVC(),
     ],
     expected_failed_checks=expected_failures,
 )
@@ -93,10 +99,11 @@ def test_signatures(module, name):
         assert [each for each in parameters(ours) if each[0] not in either] == parameters(theirs)
         assert either <= set(inspect.signature(ours).parameters)
         return
-    added = [("n_jobs", inspect.Parameter.KEYWORD_ONLY, None)] * ("Tree" in name)
+    added = [("n_jobs", inspect.Parameter.KEYWORD_ONLY, None)] * ("Tree" in name or module == "svm")
     assert parameters(ours) == parameters(theirs) + added
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")  # the columns are not scaled
 @pytest.mark.parametrize(("module", "name"), CLASSES)
 def test_methods_and_fitted_attributes(module, name):
     ours, theirs = both(module, name)
@@ -117,6 +124,7 @@ def test_methods_and_fitted_attributes(module, name):
         ("cluster", "KMeans", {"random_state": 0}, {"n_clusters": [2, 4]}),
         ("cluster", "MiniBatchKMeans", {"random_state": 0}, {"n_clusters": [2, 4]}),
         ("tree", "DecisionTreeClassifier", {"criterion": "entropy", "min_samples_leaf": 20}, {"max_depth": [1, 2]}),
+        ("svm", "SVC", {"tol": 1e-9}, {"C": [1, 10]}),
     ],
 )
 def test_grid_search_over_a_pipeline_in_two_processes(module, name, options, grid):
