@@ -38,6 +38,9 @@ FIRST_USES = {
         "subject(max_iter=10).fit(X, y).predict(X)",
     ),
     "LPBoostClassifier": ("ensemble", "LPBoostClassifier", 32, "subject(tol=0.1).fit(X, y > 0).predict(X)"),
+    "SVC": ("svm", "SVC", 32, "subject().fit(X, y).predict(X[:1000])"),
+    "SVR": ("svm", "SVR", 32, "subject().fit(X, X[:, 0]).predict(X[:1000])"),
+    "LinearSVC": ("svm", "LinearSVC", 32, "subject().fit(X, y).predict(X)"),
     "information_gain": ("information", "information_gain", 32, "subject(X.astype(int), y)"),
 }
 
