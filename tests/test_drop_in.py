@@ -130,5 +130,5 @@ def test_copies_and_sparse_results_that_cannot_fit_are_refused():
     for other in (sp.csr_array(large[:1]), large[:1].astype(np.float64)):
         with pytest.raises(MemoryError, match="copy"):
             pairwise_distances(large, other)
-    with pytest.raises(MemoryError, match="9,000,000 cosines"):
+    with pytest.raises(MemoryError, match="9,000,000 entries"):
         cosine_similarity(sp.csr_array(large[:3000, :1]), dense_output=False)

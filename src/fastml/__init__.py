@@ -14,6 +14,7 @@ __all__ = [
     "metrics",
     "neighbors",
     "reference",
+    "svm",
     "thread_limit",
     "tree",
 ]

@@ -163,6 +163,13 @@ def as_items(X: Any, name: str = "X", finite: bool = True) -> Rows:
     return items
 
 
+def count_items(X: Any) -> int:
+    """The rows of any container."""
+    if not hasattr(X, "__len__") and not getattr(X, "shape", ()):
+        raise TypeError(f"X must be a sequence or an array, got {type(X).__name__}.")
+    return X.shape[0] if getattr(X, "shape", ()) else len(X)
+
+
 def as_dense(X: Rows) -> np.ndarray:
     if type(X) is np.ndarray:
         return X

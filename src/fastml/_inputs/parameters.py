@@ -17,7 +17,7 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
 
 def check_size(name: str, value: Any) -> float:
     """A number that is not negative."""
-    if not isinstance(value, Real):
+    if type(value) is not float and not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, got {value!r}.")
     if not float(value) >= 0:
         raise ValueError(f"{name} must be at least 0, got {value!r}.")
@@ -29,6 +29,14 @@ def check_rate(name: str, value: Any, may_be_zero: bool = False) -> float:
     if (rate := check_size(name, value)) == np.inf or not (rate or may_be_zero):
         raise ValueError(f"{name} must be finite{'' if may_be_zero else ' and above 0'}, got {value!r}.")
     return rate
+
+
+def check_finite(name: str, value: Any) -> float:
+    if type(value) is not float and not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, got {value!r}.")
+    if not np.isfinite(number := float(value)):
+        raise ValueError(f"{name} must be finite, got {value!r}.")
+    return number
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:

@@ -198,3 +198,23 @@ def with_class_weights(
     for one, labels, codes in zip(each, classes, numbers, strict=True):
         products *= _class_factors(one, labels, codes, weights)[codes]
     return as_weights(products, len(products), "sample_weight times class_weight")
+
+
+class WeightedClasses:
+    """One column of labels with its weights, of which at least two classes have some.
+
+    `costs` are the rows' `weights` times their classes' `factors`. Either is None where all are 1.
+    """
+
+    def __init__(self, y: Any, n_rows: int, sample_weight: Any, class_weight: Any) -> None:
+        classes, numbers, ndim = as_labels(y, n_rows)
+        require_one_output(len(classes))
+        self.labels, self.numbers, self.is_column = classes[0], kernel_ready(numbers[0], np.int64), ndim == 2
+        self.costs = self.weights = as_weights(sample_weight, n_rows)
+        self.factors = np.ones(len(self.labels))
+        if class_weight is not None:
+            self.factors = _class_factors(class_weight, self.labels, self.numbers, self.weights)
+            self.costs = with_class_weights(class_weight, classes, numbers, self.weights)
+        self.totals = np.bincount(self.numbers, self.costs, len(self.labels))
+        if np.count_nonzero(self.totals) < 2:
+            raise ValueError("y has only one class with any weight, but at least 2 classes are needed.")

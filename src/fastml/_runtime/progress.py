@@ -1,5 +1,6 @@
 """Progress bars."""
 
+from collections import deque
 from collections.abc import Iterable
 
 
@@ -10,3 +11,15 @@ def steps(total: int, label: str | None) -> Iterable[int]:
     from tqdm import trange
 
     return trange(total, desc=label)
+
+
+def counted(job: Iterable[int], total: int, label: str | None) -> None:
+    """Run a job that yields how much of the total it has done, with a bar if there is a label."""
+    if label is None:
+        deque(job, 0)
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=total, desc=label) as bar:
+        for done in job:
+            bar.update(done - bar.n)

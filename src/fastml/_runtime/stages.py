@@ -109,14 +109,31 @@ def open_stage(stages: np.ndarray, n_blocks: int) -> None:
     _swap(stages, _UNCLAIMED, n_blocks)
 
 
+def _first_stage(n_blocks: int, nanoseconds: float) -> tuple[int, ...]:
+    patience = int((_WAIT_NANOSECONDS + nanoseconds) / (20 if _PAUSES else 1))
+    return n_blocks, n_blocks, patience, 0, 0, 0, 0, 0, n_blocks, 0, 0, 0, 0, 0, 0, 0
+
+
 def staged(function: Compiled) -> Callable[..., None]:
     """Turn `worker(team, stages, *args)` into `launch(n_blocks of the first stage, nanoseconds per stage, *args)`."""
     worker = kernel(function)
 
     def launch(n_blocks: int, nanoseconds: float, *args: Any) -> None:
-        patience = int((_WAIT_NANOSECONDS + nanoseconds) / (20 if _PAUSES else 1))
-        stages = np.array((n_blocks, n_blocks, patience, 0, 0, 0, 0, 0, n_blocks), np.int64)
+        stages = np.array(_first_stage(n_blocks, nanoseconds), np.int64)
         n_threads = 1 if nanoseconds < 2 * THREAD_NANOSECONDS else int(nanoseconds / THREAD_NANOSECONDS)
         run_team(worker, 0, 0, 1, min(thread_count(), n_threads), (stages, *args))
+
+    return update_wrapper(launch, worker, updated=())
+
+
+def staged_in_crews(function: Compiled) -> Callable[..., None]:
+    """The same for several jobs at once: `launch(n_crews, n_threads, nanoseconds per stage, *args)`.
+
+    `stages` has a row for each crew, whose first stage is one block. Each thread must visit every row.
+    """
+    worker = kernel(function)
+
+    def launch(n_crews: int, n_threads: int, nanoseconds: float, *args: Any) -> None:
+        run_team(worker, 0, 0, 1, n_threads, (np.array([_first_stage(1, nanoseconds)] * n_crews, np.int64), *args))
 
     return update_wrapper(launch, worker, updated=())

@@ -1,4 +1,4 @@
-"""Distance matrices, whole, condensed or in chunks, and each row's nearest in another set.
+"""Distance matrices, whole, condensed or in chunks; each row's nearest in another set; and kernel matrices.
 
 Results are float32 if all the input is, and float64 otherwise.
 """
@@ -12,9 +12,10 @@ from scipy.sparse import csr_matrix, issparse, isspmatrix
 
 from fastml._inputs.arrays import as_items, as_matrices
 from fastml._inputs.metrics import as_metric, as_precomputed
-from fastml._inputs.parameters import check_size
+from fastml._inputs.parameters import check_finite, check_rate, check_size
 from fastml._kernels.kmeans.dense import nearest_centres, own_distances
 from fastml._kernels.neighbors.searcher import Searcher
+from fastml._kernels.pairwise.kernel_matrix import kernel_matrix
 from fastml._kernels.pairwise.matrices import (
     AnyMetric,
     Rows,
@@ -22,7 +23,9 @@ from fastml._kernels.pairwise.matrices import (
     cosine_matrix,
     distance_matrix,
     row_chunks,
+    sparse_products,
 )
+from fastml._kernels.pairwise.points import KernelFunction
 from fastml._kernels.primitives.metrics import Euclidean
 from fastml._runtime.threads import thread_limit
 
@@ -122,6 +125,52 @@ def cosine_similarity(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
     dense_output = dense_output or not issparse(X) or not (Y is None or issparse(Y))
     cosines = cosine_matrix(*as_matrices(X, Y), dense_output)
     return csr_matrix(cosines) if not dense_output and isspmatrix(X) else cosines
+
+
+def _kernel_matrix(name: str, X: Any, Y: Any, gamma: float | None, coef0: float = 0, degree: int = 1) -> np.ndarray:
+    rows, others = as_matrices(X, Y)
+    gamma = 1 / rows.shape[1] if gamma is None else check_rate("gamma", gamma, may_be_zero=True)
+    return kernel_matrix(KernelFunction(name, gamma, check_finite("coef0", coef0), degree), rows, others)
+
+
+def linear_kernel(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
+    """The product of each row of X with each row of Y. With `dense_output=False`, it is sparse if both are.
+
+    Examples
+    --------
+    >>> linear_kernel([[1, 2]], [[3, 4], [5, 6]])
+    array([[11., 17.]])
+    """
+    if dense_output or not issparse(X) or not (Y is None or issparse(Y)):
+        return _kernel_matrix("linear", X, Y, 1.0)
+    products = sparse_products(*as_matrices(X, Y))
+    return csr_matrix(products) if isspmatrix(X) else products
+
+
+def rbf_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> np.ndarray:
+    """`exp(-gamma * squared distance)`, where `gamma=None` means 1 over the number of columns.
+
+    Examples
+    --------
+    >>> rbf_kernel([[1.7e9]], [[1.7e9], [1.7e9 + 1]]).round(4)
+    array([[1.    , 0.3679]])
+    """
+    return _kernel_matrix("rbf", X, Y, gamma)
+
+
+def polynomial_kernel(
+    X: Any, Y: Any = None, degree: float = 3, gamma: float | None = None, coef0: float = 1
+) -> np.ndarray:
+    """`(gamma * product + coef0) ** degree`, with `gamma` as for `rbf_kernel`."""
+    if check_rate("degree", degree).is_integer() and degree < 2**62:
+        return _kernel_matrix("poly", X, Y, gamma, coef0, int(degree))
+    values = _kernel_matrix("poly", X, Y, gamma, coef0)
+    return np.power(values, float(degree), out=values)
+
+
+def sigmoid_kernel(X: Any, Y: Any = None, gamma: float | None = None, coef0: float = 1) -> np.ndarray:
+    """`tanh(gamma * product + coef0)`, with `gamma` as for `rbf_kernel`."""
+    return _kernel_matrix("sigmoid", X, Y, gamma, coef0)
 
 
 def pdist(

@@ -1,1 +1,1 @@
-"""Distance matrices."""
+"""Matrices of distances and of kernel values."""

@@ -210,11 +210,11 @@ def _fill(metric: Metric, X: np.ndarray, Y: np.ndarray, layout: int, out: np.nda
     return layout
 
 
-def _square_layout(X: np.ndarray, Y: np.ndarray) -> int:
+def square_layout(X: np.ndarray, Y: np.ndarray) -> int:
     return UPPER if Y is X and X.shape[1] * X.itemsize >= MIRROR_ROW_BYTES else FULL
 
 
-def _complete(matrix: np.ndarray, layout: int) -> None:
+def complete(matrix: np.ndarray, layout: int) -> None:
     if layout == UPPER:
         _mirror(count_blocks(len(matrix), MIRROR_ROWS), 0.1 * matrix.nbytes, matrix)
 
@@ -223,7 +223,7 @@ def distance_matrix(metric: Metric, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
     """All distances between the rows of X and Y, in their dtype; symmetric with a zero diagonal if Y is X."""
     matrix = np.empty((len(X), len(Y)), X.dtype)
     flat = matrix.reshape(-1)
-    _complete(matrix, _fill(metric, X, Y, _square_layout(X, Y), flat))
+    complete(matrix, _fill(metric, X, Y, square_layout(X, Y), flat))
     if Y is X:
         flat[:: len(X) + 1] = 0
     return matrix
@@ -238,7 +238,7 @@ def condensed_distances(metric: Metric, X: np.ndarray) -> np.ndarray:
 
 def cosine_matrix(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
     """The cosines between the rows of X and Y."""
-    matrix, layout = np.empty((len(X), len(Y)), X.dtype), _square_layout(X, Y)
+    matrix, layout = np.empty((len(X), len(Y)), X.dtype), square_layout(X, Y)
     _fill_angles(Cosine(False, 0.0), X, Y, True, layout, matrix.reshape(-1))
-    _complete(matrix, layout)
+    complete(matrix, layout)
     return matrix

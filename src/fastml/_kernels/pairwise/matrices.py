@@ -18,7 +18,7 @@ def distance_dtype(*all_rows: Rows) -> np.dtype:
     return np.dtype(np.float32 if all(rows.dtype == np.float32 for rows in all_rows) else np.float64)
 
 
-def _require_room(n_entries: int, X: Rows) -> None:
+def require_room(n_entries: int, X: Rows) -> None:
     alternative = "pairwise_distances_chunked yields it in parts, and NearestNeighbors finds near pairs without it."
     require_memory(n_entries * (4 if X.dtype == np.float32 else 8), "The matrix of all pairs", alternative)
 
@@ -43,7 +43,7 @@ def _called_matrix(function: Callable[[Any, Any], float], X: Rows, Y: Rows) -> n
 
 def distance_matrix(metric: AnyMetric, X: Rows, Y: Rows) -> np.ndarray:
     """Unless the metric is a function, X and Y have one kind and dtype. X itself as Y gives a symmetric matrix."""
-    _require_room(X.shape[0] * Y.shape[0], X)
+    require_room(X.shape[0] * Y.shape[0], X)
     if callable(metric):
         return _called_matrix(metric, X, Y)
     return (dense if isinstance(X, np.ndarray) else sparse).distance_matrix(metric, X, Y)
@@ -59,7 +59,7 @@ def row_chunks(X: Rows, Y: Rows, entries: int = CHUNK_ENTRIES) -> Iterator[tuple
 def condensed_distances(metric: AnyMetric, X: Rows) -> np.ndarray:
     """The strict upper triangle of the distance matrix of X, row after row."""
     n = X.shape[0]
-    _require_room(n * (n - 1) // 2, X)
+    require_room(n * (n - 1) // 2, X)
     if isinstance(X, np.ndarray) and not callable(metric):
         return dense.condensed_distances(metric, X)
     out, filled = np.empty(n * (n - 1) // 2, distance_dtype(X)), 0
@@ -70,11 +70,20 @@ def condensed_distances(metric: AnyMetric, X: Rows) -> np.ndarray:
     return out
 
 
+def _require_sparse_room(X: Rows, Y: Rows) -> None:
+    x_counts, y_counts = (np.bincount(M.indices, minlength=X.shape[1]).astype(np.float64) for M in (X, Y))
+    n_entries = int(min((x_counts * y_counts).sum(), X.shape[0] * Y.shape[0]))
+    require_memory(16 * n_entries, f"Room for up to {n_entries:,} entries", "NearestNeighbors finds the nearest rows.")
+
+
+def sparse_products(X: Rows, Y: Rows) -> Rows:
+    _require_sparse_room(X, Y)
+    return X @ Y.T
+
+
 def cosine_matrix(X: Rows, Y: Rows, dense_output: bool) -> Rows:
     if not dense_output:
-        x_counts, y_counts = (np.bincount(M.indices, minlength=X.shape[1]).astype(np.float64) for M in (X, Y))
-        n_entries = int(min((x_counts * y_counts).sum(), X.shape[0] * Y.shape[0]))
-        require_memory(16 * n_entries, f"Room for up to {n_entries:,} cosines", "NearestNeighbors finds the largest.")
+        _require_sparse_room(X, Y)
         return sparse.cosine_matrix(X, Y, dense_output=False)
-    _require_room(X.shape[0] * Y.shape[0], X)
+    require_room(X.shape[0] * Y.shape[0], X)
     return dense.cosine_matrix(X, Y) if isinstance(X, np.ndarray) else sparse.cosine_matrix(X, Y, dense_output=True)

@@ -1,6 +1,7 @@
 """Rows in the form that a metric's `step` works on, and centred rows for the product form of the distance."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -72,18 +73,23 @@ def central_values(X: np.ndarray) -> np.ndarray:
 
 
 @parallel
-def _fill_centred(team: np.ndarray, X: np.ndarray, centre: np.ndarray, out: np.ndarray, squares: np.ndarray) -> None:
+def _fill_centred(
+    team: np.ndarray, X: np.ndarray, centre: np.ndarray, scale: float, out: np.ndarray, squares: np.ndarray
+) -> None:
     join(team)
     for block in claim(team):
         for i in range(block * ROWS_PER_BLOCK, min((block + 1) * ROWS_PER_BLOCK, len(X))):
             x, centred = X[i], out[i]
             for f in range(len(x)):
-                centred[f] = x[f] - centre[f]
+                centred[f] = (x[f] - centre[f]) * scale
             squares[i] = total_steps(Products(), centred, centred)
 
 
-def centre_rows(X: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`X - centre`, and its rows' squared lengths, with zeros after them up to a whole panel."""
-    out, squares = np.empty_like(X), np.zeros(padded(len(X)), X.dtype)
-    _fill_centred(count_blocks(len(X), ROWS_PER_BLOCK), 0.5 * X.size, X, centre, out, squares)
+def centre_rows(
+    X: np.ndarray, centre: np.ndarray, scale: float = 1.0, dtype: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """`(X - centre) * scale`, and its rows' squared lengths, with zeros after them up to a whole panel."""
+    out = np.empty_like(X, dtype)
+    squares = np.zeros(padded(len(X)), out.dtype)
+    _fill_centred(count_blocks(len(X), ROWS_PER_BLOCK), 0.5 * X.size, X, centre, centre.dtype.type(scale), out, squares)
     return out, squares

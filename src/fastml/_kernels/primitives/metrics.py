@@ -59,7 +59,7 @@ class _Width(NamedTuple):
 
 
 @inlined
-def _doubles(row: np.ndarray, start: int) -> Vec:
+def doubles(row: np.ndarray, start: int) -> Vec:
     return simd.convert(simd.load(row, start, LANES), np.float64)
 
 
@@ -81,8 +81,8 @@ def total_steps(metric: Metric | Products, x: np.ndarray, y: np.ndarray) -> floa
     even = odd = simd.splat(0, np.float64, LANES)
     f = 0
     while f + 2 * LANES <= n:
-        even = accumulate(metric, even, _doubles(x, f), _doubles(y, f))
-        odd = accumulate(metric, odd, _doubles(x, f + LANES), _doubles(y, f + LANES))
+        even = accumulate(metric, even, doubles(x, f), doubles(y, f))
+        odd = accumulate(metric, odd, doubles(x, f + LANES), doubles(y, f + LANES))
         f += 2 * LANES
     while f < n:
         even = accumulate(metric, even, last_doubles(x, f), last_doubles(y, f))
@@ -209,7 +209,7 @@ def _products(x: np.ndarray, x_form: Form, y: np.ndarray, y_form: Form) -> tuple
     xy = xx = yy = simd.splat(0, np.float64, LANES)
     whole = len(x) - len(x) % LANES
     for f in range(0, whole, LANES):
-        u, w = _under(x_form, _doubles(x, f)), _under(y_form, _doubles(y, f))
+        u, w = _under(x_form, doubles(x, f)), _under(y_form, doubles(y, f))
         xy, xx, yy = xy + u * w, xx + u * u, yy + w * w
     if whole < len(x):
         u, w = standardised(x, whole, x_form), standardised(y, whole, y_form)

@@ -1,7 +1,7 @@
 """Vector operations for kernels.
 
 Vectors take `+ - * /`, comparisons (which give masks), `& | ~` and logical shifts. A scalar operand is converted
-to the vector's own type and repeated, so constants need no types. Nothing is fused or reordered.
+to the vector's own type and repeated, so constants need no types. Operators are never fused or reordered.
 Indices are integers or tuples of them, never negative; lanes run along the last axis, which must be contiguous.
 """
 
@@ -256,6 +256,33 @@ def select(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
         return builder.select(args[0], *_operands(context, builder, signature.args[1:], args[1:]))
 
     return _common(chosen, otherwise)(mask, chosen, otherwise), emit
+
+
+@intrinsic
+def multiply_add(_: Any, x: Any, y: Any, total: Any) -> Any:
+    """`x * y + total`, fused where the CPU can."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return v.call_lanewise(builder, "fmuladd", *_operands(context, builder, signature.args, args))
+
+    return _common(x, y, total)(x, y, total), emit
+
+
+@_with_literals
+def folded_products(_: Any, x: Any, y: Any, lanes: Any) -> Any:
+    """The products of two wide vectors, added up into so many lanes with `multiply_add`."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    n = lanes.literal_value
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        parts = [[v.shuffle(builder, arg, arg, range(at, at + n)) for arg in args[:2]] for at in range(0, x.lanes, n)]
+        total = builder.fmul(*parts[0])
+        for part in parts[1:]:
+            total = v.call_lanewise(builder, "fmuladd", *part, total)
+        return total
+
+    return Vector(x.dtype, n)(x, x, lanes), emit
 
 
 def _of_two(emit_lanes: Callable[..., Any]) -> Any:

@@ -1,0 +1,190 @@
+"""Linear support vector classification, for many rows or many columns."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from fastml._estimator import Classifier, Estimator, feature_names, warn_of_column
+from fastml._inputs.arrays import FLOAT64, as_matrix, kernel_ready
+from fastml._inputs.parameters import as_seed, check_choice, check_count, check_flag, check_rate
+from fastml._inputs.targets import WeightedClasses
+from fastml._kernels.linear.design import linear_scores
+from fastml._kernels.svm.coordinates import solve_by_coordinates
+from fastml._kernels.svm.linear_problems import LinearProblems, empty_fit, slope_shares
+from fastml._kernels.svm.primal import solve_primal
+from fastml._runtime.threads import thread_limit
+from fastml.svm._base import as_coefficients, shown_sparse
+
+
+class LinearSVC(Classifier, Estimator):
+    """A linear SVM for each class against the rest, with liblinear's objective: the intercept is penalised too.
+
+    Parameters
+    ----------
+    penalty : {"l2", "l1"}, default="l2"
+        "l1" gives sparse weights, and needs the squared hinge.
+    loss : {"squared_hinge", "hinge"}, default="squared_hinge"
+    dual : "auto" or bool, default="auto"
+        A hint that is not needed.
+    tol : float, default=1e-4
+        About the share of the objective that may be left to gain.
+    C : float, default=1.0
+        The weight of the summed loss against the penalty.
+    multi_class : "ovr", default="ovr"
+        "crammer_singer" is not implemented.
+    fit_intercept : bool, default=True
+    intercept_scaling : float, default=1
+        The value of the constant column. A larger one lessens the penalty on the intercept.
+    class_weight : dict or "balanced", default=None
+        With more than two classes, a class's weight counts only in its own problem.
+    verbose : int, default=0
+    random_state : int or RandomState, default=None
+        Of the order in which "l1" visits the columns.
+    max_iter : int, default=1000
+        The most Newton steps or, for "l1", sweeps over the columns.
+    n_jobs : int, default=None
+        The most threads to use; None means all that are allowed.
+
+    Attributes
+    ----------
+    coef_, intercept_, classes_, n_iter_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> LinearSVC().fit([[-2], [-1], [1], [2]], ["a", "a", "b", "b"]).coef_.round(6)
+    array([[0.8]])
+    """
+
+    penalty: str
+    loss: str
+    dual: bool | str
+    tol: float
+    C: float
+    multi_class: str
+    fit_intercept: bool
+    intercept_scaling: float
+    class_weight: Any
+    verbose: int
+    random_state: Any
+    max_iter: int
+    n_jobs: int | None
+    classes_: np.ndarray
+    coef_: Any
+    intercept_: Any
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        verbose: int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _check_objective(self) -> tuple[bool, bool]:
+        """Whether the penalty is L1, and whether the loss is the plain hinge."""
+        if check_choice("multi_class", self.multi_class, ("ovr", "crammer_singer")) != "ovr":
+            raise ValueError("multi_class='crammer_singer' is not implemented. Use 'ovr', or SVC(kernel='linear').")
+        is_l1 = check_choice("penalty", self.penalty, ("l1", "l2")) == "l1"
+        is_hinge = check_choice("loss", self.loss, ("hinge", "squared_hinge")) == "hinge"
+        dual = is_hinge if self.dual == "auto" else check_flag("dual", self.dual)
+        if (is_l1 and dual) or (is_hinge and not dual):
+            raise ValueError(
+                f"Unsupported set of arguments: penalty={self.penalty!r}, loss={self.loss!r}, dual={self.dual!r}. "
+                "'l1' needs 'squared_hinge', and dual='auto' suits everything else."
+            )
+        return is_l1, is_hinge
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Minimise the penalty plus C times the weighted sum of the losses."""
+        (is_l1, is_hinge), C, tol = self._check_objective(), check_rate("C", self.C), check_rate("tol", self.tol)
+        max_iter, label = min(check_count("max_iter", self.max_iter, 0), 2**62), "LinearSVC" if self.verbose else None
+        one = check_flag("fit_intercept", self.fit_intercept) and check_rate(
+            "intercept_scaling", self.intercept_scaling
+        )
+        with thread_limit(self.n_jobs):
+            rows, names = as_matrix(X), feature_names(X)
+            classes = WeightedClasses(y, rows.shape[0], sample_weight, self.class_weight)
+            if classes.is_column:
+                warn_of_column()
+            own, other = (
+                np.full(rows.shape[0], C) if each is None else C * each for each in (classes.costs, classes.weights)
+            )
+            labels, is_binary, shares = classes.numbers, len(classes.labels) == 2, slope_shares(classes.totals, tol)
+            if classes.weights is not None and not classes.weights.all():
+                rows, labels, own, other = (each[classes.weights > 0] for each in (rows, labels, own, other))
+            problems = LinearProblems(
+                labels,
+                int(is_binary),
+                own,
+                own if is_binary else other,
+                rows.shape[1],
+                float(one),
+                is_hinge,
+                tol,
+                shares,
+                max_iter,
+            )
+            fit = empty_fit(problems)
+            if is_l1:
+                solve_by_coordinates(rows, problems, fit, as_seed(self.random_state), label)
+            else:
+                solve_primal(rows, problems, fit, label)
+        if not np.isfinite(fit.weights).all():
+            raise ValueError("The loss overflows. Scale the data, with StandardScaler, say, or lower C.")
+        if not fit.converged.all():
+            message = f"LinearSVC did not converge in max_iter={max_iter}. Scale the data, with StandardScaler, say."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        coef, intercept = fit.weights[:, :-1].copy(), fit.weights[:, -1] * one if one else 0.0
+        self._set_fitted(
+            rows, names, classes_=classes.labels, coef_=coef, intercept_=intercept, n_iter_=int(fit.n_steps.max())
+        )
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """For two classes, (n_rows,), positive for the second; for more, a column for each."""
+        with thread_limit(self.n_jobs):
+            rows, weights, intercepts = self._new_rows(X), as_coefficients(self.coef_), self.intercept_
+            if weights.shape[1:] != rows.shape[1:]:
+                raise ValueError(f"coef_ must have {rows.shape[1]} columns, but has shape {weights.shape}.")
+            if getattr(intercepts, "shape", ()) != weights.shape[:1]:
+                intercepts = np.full(weights.shape[0], intercepts)
+            scores = linear_scores(rows, weights, kernel_ready(intercepts, FLOAT64))
+        return scores.ravel() if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the highest decision value; the first in a tie."""
+        scores = self.decision_function(X)
+        return self.classes_.take((scores > 0).view(np.int8) if scores.ndim == 1 else scores.argmax(axis=1))
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix."""
+        self._require_fitted()
+        self.coef_ = shown_sparse(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array."""
+        self._require_fitted()
+        self.coef_ = self.coef_.toarray() if issparse(self.coef_) else self.coef_
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
