@@ -13,9 +13,8 @@ from fastml._inputs.arrays import FLOAT64, as_matrix, kernel_ready
 from fastml._inputs.parameters import as_seed, check_choice, check_count, check_flag, check_rate
 from fastml._inputs.targets import WeightedClasses
 from fastml._kernels.linear.design import linear_scores
-from fastml._kernels.svm.coordinates import solve_by_coordinates
-from fastml._kernels.svm.linear_problems import LinearProblems, empty_fit, slope_shares
-from fastml._kernels.svm.primal import solve_primal
+from fastml._kernels.svm.linear import solve_linear
+from fastml._kernels.svm.linear_problems import LinearProblems, slope_shares
 from fastml._runtime.threads import thread_limit
 from fastml.svm._base import as_coefficients, shown_sparse
 
@@ -43,9 +42,9 @@ class LinearSVC(Classifier, Estimator):
         With more than two classes, a class's weight counts only in its own problem.
     verbose : int, default=0
     random_state : int or RandomState, default=None
-        Of the order in which "l1" visits the columns.
+        Of the order in which sweeps visit rows or columns. None means 0.
     max_iter : int, default=1000
-        The most Newton steps or, for "l1", sweeps over the columns.
+        The most Newton steps or sweeps.
     n_jobs : int, default=None
         The most threads to use; None means all that are allowed.
 
@@ -140,11 +139,9 @@ class LinearSVC(Classifier, Estimator):
                 shares,
                 max_iter,
             )
-            fit = empty_fit(problems)
-            if is_l1:
-                solve_by_coordinates(rows, problems, fit, as_seed(self.random_state), label)
-            else:
-                solve_primal(rows, problems, fit, label)
+            fit = solve_linear(
+                rows, problems, is_l1, 0 if self.random_state is None else as_seed(self.random_state), label
+            )
         if not np.isfinite(fit.weights).all():
             raise ValueError("The loss overflows. Scale the data, with StandardScaler, say, or lower C.")
         if not fit.converged.all():

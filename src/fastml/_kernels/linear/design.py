@@ -7,11 +7,14 @@ import numpy as np
 from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.csr import as_csr
-from fastml._kernels.primitives.metrics import LANES, doubles, last_doubles
-from fastml._runtime.compile import kernel_protocol
+from fastml._kernels.primitives.metrics import LANES, doubles, last_doubles, total_steps
+from fastml._kernels.primitives.scattering import scatter_add
+from fastml._kernels.primitives.tile import Products
+from fastml._runtime.compile import inlined, kernel_protocol
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 
 ROWS_PER_BLOCK = 64
+PREFETCHED_ENTRIES = 128
 
 
 @kernel_protocol
@@ -22,6 +25,12 @@ class Design:
 
     def add_row(self, i: int, factor: float, squared: bool, totals: np.ndarray) -> None:
         """Add a multiple of row i, or of its squares, to the totals, which have LANES to spare."""
+
+    def square_row(self, i: int) -> float:
+        raise NotImplementedError
+
+    def prefetch_row(self, i: int) -> None:
+        """Start to fetch a short row."""
 
 
 class DenseDesign(Design, NamedTuple("DenseDesign", [("rows", np.ndarray)])):
@@ -43,20 +52,43 @@ class DenseDesign(Design, NamedTuple("DenseDesign", [("rows", np.ndarray)])):
             values = doubles(x, f) if f + LANES <= len(x) else last_doubles(x, f)
             simd.store(totals, f, simd.multiply_add(values * values if squared else values, factor, doubles(totals, f)))
 
+    def square_row(self, i: int) -> float:
+        return self.dot_row(i, self.rows[i])
+
 
 class SparseDesign(
     Design, NamedTuple("SparseDesign", [("values", np.ndarray), ("columns", np.ndarray), ("starts", np.ndarray)])
 ):
     def dot_row(self, i: int, weights: np.ndarray) -> float:
-        total = 0.0
-        for at in range(np.uintp(self.starts[np.uintp(i)]), np.uintp(self.starts[np.uintp(i + 1)])):
-            total += self.values[at] * weights[np.uint32(self.columns[at])]
-        return total
+        values, columns = _entries(self, i)
+        total = simd.splat(0, np.float64, LANES)
+        for at in range(0, len(values), LANES):  # a loop over single entries would be mispredicted more often
+            total += last_doubles(values, at) * simd.gather(weights, simd.load_rest(columns, at, LANES))
+        return simd.lane_sum(total)
 
     def add_row(self, i: int, factor: float, squared: bool, totals: np.ndarray) -> None:
-        for at in range(np.uintp(self.starts[np.uintp(i)]), np.uintp(self.starts[np.uintp(i + 1)])):
-            value = np.float64(self.values[at])
-            totals[np.uint32(self.columns[at])] += (value * value if squared else value) * factor
+        values, columns = _entries(self, i)
+        spare = simd.lane_numbers(LANES) + (len(totals) - LANES)
+        for at in range(0, len(values), LANES):
+            places = simd.select(simd.first_lanes(len(values) - at, LANES), simd.load_rest(columns, at, LANES), spare)
+            some = last_doubles(values, at)
+            scatter_add(totals, places, (some * some if squared else some) * factor)
+
+    def square_row(self, i: int) -> float:
+        values = _entries(self, i)[0]
+        return total_steps(Products(), values, values)
+
+    def prefetch_row(self, i: int) -> None:
+        values, columns = _entries(self, i)
+        for at in range(0, min(len(values), PREFETCHED_ENTRIES), LANES):
+            simd.prefetch(values, at)
+            simd.prefetch(columns, at)
+
+
+@inlined
+def _entries(design: SparseDesign, i: int) -> tuple[np.ndarray, np.ndarray]:
+    start, stop = design.starts[np.uintp(i)], design.starts[np.uintp(i + 1)]
+    return design.values[start:stop], design.columns[start:stop]
 
 
 def as_design(X: Rows) -> Any:

@@ -21,3 +21,11 @@ def substream(stream: int, number: int) -> int:
 def uniform(stream: int, number: int) -> float:
     """That value as a number in [0, 1)."""
     return (substream(stream, number) & (2**53 - 1)) * 2.0**-53
+
+
+@inlined
+def shuffle(items: np.ndarray, stream: int) -> None:
+    """Fewer than 2**31 items, in place."""
+    for turn in range(len(items) - 1):
+        other = np.uintp(turn + ((substream(stream, turn) & 0xFFFFFFFF) * (len(items) - turn) >> 32))
+        items[turn], items[other] = items[other], items[turn]

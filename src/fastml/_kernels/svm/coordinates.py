@@ -1,20 +1,21 @@
 """The linear SVM with the L1 penalty and the squared hinge, by Newton steps on one weight at a time."""
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 
 from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.csr import Csr, as_csr
 from fastml._kernels.primitives.metrics import LANES, doubles, last_doubles
-from fastml._kernels.primitives.random import substream
+from fastml._kernels.primitives.random import shuffle
 from fastml._kernels.primitives.scattering import scatter_add
 from fastml._kernels.primitives.simd import Vec
 from fastml._kernels.primitives.transpose import transpose
-from fastml._kernels.svm.linear_problems import EXACT_ROWS, LinearFit, LinearProblems
+from fastml._kernels.svm.linear_problems import EXACT_ROWS, LinearProblems, Sweeps
 from fastml._runtime.compile import inlined, kernel
-from fastml._runtime.launch import each_on_a_thread
 from fastml._runtime.memory import require_memory
-from fastml._runtime.progress import counted
 
 SUFFICIENT_SHARE = 0.01  # of the decrease that the slope promises
 
@@ -61,11 +62,10 @@ def _sweep(
     `costs` have the signs of the labels, and `errors` are the labels less the scores; both have LANES to spare.
     Return how many stay active, and the sum and the largest of the violations of optimality.
     """
+    shuffle(active, stream)
     n_kept, total, largest = 0, 0.0, 0.0
     for turn in range(len(active)):
-        other = turn + ((substream(stream, turn) & 0xFFFFFFFF) * (len(active) - turn) >> 32)
-        j, active[other] = active[other], active[turn]
-        active[turn] = j
+        j = active[turn]
         start, stop = (0, 0) if j + 1 == len(weights) else (columns.starts[j], columns.starts[j + 1])
         values, rows = ones if j + 1 == len(weights) else columns.values[start:stop], columns.columns[start:stop]
         slopes = bends = simd.splat(0, np.float64, LANES)
@@ -99,31 +99,24 @@ def _as_columns(X: Rows) -> Csr:
     return Csr(values, np.empty(0, np.int32), np.arange(X.shape[1] + 1) * len(X))
 
 
-def solve_by_coordinates(X: Rows, problems: LinearProblems, fit: LinearFit, seed: int, label: str | None) -> None:
-    """Fill `fit`."""
-    columns, n = _as_columns(X), X.shape[0]
-    ones, stopping = np.full(n, problems.intercept_scale, X.dtype), [False]
+def coordinate_sweeps(X: Rows, problems: LinearProblems, seed: int) -> Sweeps:
+    columns, (n, n_features) = _as_columns(X), X.shape
+    ones = np.full(n, problems.intercept_scale, X.dtype)
 
-    def solve(problem: int) -> int:
-        is_own, weights = problems.labels == problem + problems.first_class, fit.weights[problem]
-        costs = np.append(np.where(is_own, problems.own_costs, -problems.other_costs), np.zeros(LANES))
-        errors, active = np.append(2.0 * is_own - 1, np.zeros(LANES)), np.arange(len(weights), dtype=np.int32)
-        n_active, margin, least = len(active), np.inf, np.nan
-        for sweep in range(problems.max_iter):
-            is_whole = n_active == len(active)
+    def sweeps(problem: int, weights: np.ndarray) -> Iterator[tuple[float, bool]]:
+        costs, active = (
+            np.append(problems.signed_costs(problem), np.zeros(LANES)),
+            np.arange(n_features + 1, dtype=np.int32),
+        )
+        errors, n_active, margin, least = np.copysign(1, costs), len(active), np.inf, 0.0
+        for sweep in itertools.count():
+            some = active[:n_active]
             n_active, total, largest = _sweep(
-                columns, ones, costs, errors, weights, active[:n_active], margin, seed + sweep
+                columns, ones, costs, errors, weights[: len(active)], some, margin, seed + sweep
             )
             least = least if sweep else total * problems.slope_shares[problem]
-            fit.n_steps[problem], fit.converged[problem] = sweep + 1, total <= least
-            is_met = not total > least * (1e-8 if n <= EXACT_ROWS else 1)
-            if stopping[0] or (is_met and is_whole):
-                break
+            is_met = not total > least * (1e-8 if n <= EXACT_ROWS and sweep < problems.max_iter // 2 else 1)
+            yield len(some) / len(active), is_met and len(some) == len(active)
             n_active, margin = (len(active), np.inf) if is_met else (n_active, largest / n)
-        return problem + 1
 
-    try:
-        n_problems = len(fit.weights)
-        counted(each_on_a_thread(solve, range(n_problems)) if n_problems > 1 else map(solve, [0]), n_problems, label)
-    finally:
-        stopping[0] = True  # for the other threads, after Ctrl-C
+    return sweeps

@@ -1,10 +1,16 @@
 """The problems of a linear SVM: each class against the rest, or the second of two against the first."""
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 EXACT_ROWS = 64  # problems this small are solved to rounding, which takes microseconds
+PROVEN_SHARE = 0.01  # of `tol`: a duality gap of this share of the objective is enough, whatever else is left
+
+# Given a problem's number and its weights, with LANES to spare, it sweeps for ever. After each sweep it yields
+# the share of all rows or columns that it visited, and whether it has converged.
+Sweeps = Callable[[int, np.ndarray], Iterator[tuple[float, bool]]]
 
 
 class LinearProblems(NamedTuple):
@@ -19,16 +25,14 @@ class LinearProblems(NamedTuple):
     slope_shares: np.ndarray  # for each problem, the share of its first slope that may be left
     max_iter: int
 
+    def signed_costs(self, problem: int) -> np.ndarray:
+        return np.where(self.labels == problem + self.first_class, self.own_costs, -self.other_costs)
+
 
 class LinearFit(NamedTuple):
     weights: np.ndarray  # (n_problems, n_features + 1)
     n_steps: np.ndarray
     converged: np.ndarray
-
-
-def empty_fit(problems: LinearProblems) -> LinearFit:
-    n = len(problems.slope_shares)
-    return LinearFit(np.zeros((n, problems.n_features + 1)), np.zeros(n, np.int64), np.zeros(n, bool))
 
 
 def slope_shares(totals: np.ndarray, tol: float) -> np.ndarray:

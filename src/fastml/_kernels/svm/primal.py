@@ -16,7 +16,7 @@ from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.metrics import LANES
 from fastml._kernels.primitives.simd import Vec
-from fastml._kernels.svm.linear_problems import EXACT_ROWS, LinearFit, LinearProblems
+from fastml._kernels.svm.linear_problems import EXACT_ROWS, PROVEN_SHARE, LinearFit, LinearProblems
 from fastml._runtime.compile import inlined, outlined
 from fastml._runtime.launch import count_blocks, join, take_number
 from fastml._runtime.memory import aligned_empty, require_memory
@@ -30,11 +30,12 @@ SIGN, COST, SLACK, ANCHOR, ALONG, N_LINES = range(6)
 DIAGONAL_SHARE = 0.01  # of the Hessian in the preconditioner; all of it is often worse than none
 FORCING = 0.1
 STIFFENING, MOST_STIFFNESS = 3.0, 1e7
+QUICK_STEPS = 6  # the stiffness grows only while the weights settle within so many
 EXTRA_STEPS = 24  # on the smallest problems, which they solve to rounding
 MOST_BLOCKS = 128
-_COUNTS = ("problem", "stage", "is_paused", "is_finished", "n_steps", "n_products", "n_extra")
+_COUNTS = ("problem", "stage", "is_paused", "is_finished", "n_steps", "n_products", "n_extra", "last_move")
 _AMOUNTS = ("stiffness", "least_slope", "progress", "rest", "least_rest", "spent")
-STATE = np.dtype([*((name, np.int64) for name in _COUNTS), *((name, float) for name in _AMOUNTS), ("unused", float, 3)])
+STATE = np.dtype([*((name, np.int64) for name in _COUNTS), *((name, float) for name in _AMOUNTS), ("unused", float, 2)])
 
 
 class Bench(NamedTuple):
@@ -142,7 +143,7 @@ def _take_step(problems: LinearProblems, bench: Bench) -> None:
         share = share if low < share < high else (low + high) / 2 if high < np.inf else 2 * low
     _add(weights, weights, share, step)
     _add(bench.lines[SLACK], bench.lines[SLACK], -share, bench.lines[ALONG])
-    bench.state.progress = -first_slope * share / 2
+    bench.state.progress = -first_slope * max(share, 1.0) / 2
 
 
 @inlined
@@ -173,7 +174,7 @@ def _begin(problems: LinearProblems, bench: Bench) -> None:
     for f in range(bench.vectors.shape[1]):
         bench.vectors[WEIGHTS, f] = 0
     state.stiffness, state.progress, state.n_steps = 0.5 if problems.is_hinge else 2.0, np.inf, 0
-    state.n_extra = EXTRA_STEPS if n <= EXACT_ROWS else 0
+    state.n_extra, state.last_move = EXTRA_STEPS if n <= EXACT_ROWS else 0, 0
 
 
 @inlined
@@ -186,6 +187,7 @@ def _after_gradient(problems: LinearProblems, fit: LinearFit, bench: Bench) -> i
         state.least_slope = slope * problems.slope_shares[state.problem]
     left = min(state.progress, slope * slope / 2)  # the second bounds it, but loosely where columns are large
     converged = slope <= state.least_slope and left + 10 * gap <= problems.tol * value
+    converged |= slope * slope / 2 + gap <= PROVEN_SHARE * problems.tol * value
     state.n_extra -= converged
     if (converged and state.n_extra < 0) or state.n_steps >= problems.max_iter or not 0 < slope + gap < np.inf:
         for f in range(problems.n_features + 1):
@@ -196,7 +198,9 @@ def _after_gradient(problems: LinearProblems, fit: LinearFit, bench: Bench) -> i
     if left < 0.1 * gap:
         for at in range(0, len(problems.labels), LANES):
             simd.store(bench.lines, (ANCHOR, at), _pulls(problems, bench, at, 0.0)[1])
-        state.stiffness, state.progress = min(state.stiffness * STIFFENING, MOST_STIFFNESS), np.inf
+        if state.n_steps - state.last_move <= QUICK_STEPS:
+            state.stiffness = min(state.stiffness * STIFFENING, MOST_STIFFNESS)
+        state.progress, state.last_move = np.inf, state.n_steps
         return GRADIENT
     _merge(bench.partials, 1)
     squares = bench.partials[0, 1]
@@ -241,6 +245,8 @@ def _next_stage(problems: LinearProblems, fit: LinearFit, queue: np.ndarray, ben
     stage = IDLE if state.stage == IDLE else _after_gradient(problems, fit, bench)
     if stage == IDLE:
         state.problem = take_number(queue)
+        while state.problem < len(fit.weights) and fit.converged[state.problem]:
+            state.problem = take_number(queue)
         if state.problem < len(fit.weights):
             _begin(problems, bench)
             return GRADIENT
@@ -292,5 +298,5 @@ def _run(X: Rows, problems: LinearProblems, fit: LinearFit) -> Iterator[int]:
 
 
 def solve_primal(X: Rows, problems: LinearProblems, fit: LinearFit, label: str | None) -> None:
-    """Fill `fit`."""
+    """Fill `fit` for the problems that have not converged."""
     counted(_run(X, problems, fit), len(fit.weights), label)
