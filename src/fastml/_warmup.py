@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastml import cluster, ensemble, feature_selection, information, metrics, neighbors, tree
+from fastml import cluster, ensemble, feature_selection, information, metrics, neighbors, svm, tree
 from fastml._runtime.progress import steps
 
 SPARSE_METRICS = ("euclidean", "manhattan", "cosine")
@@ -101,12 +101,25 @@ def _ensembles(with_categories: bool) -> None:
         ensemble.LPBoostClassifier(tol=2).fit(rows, y).predict(rows)
 
 
+def _machines(dtype: type) -> None:
+    X, y = _rows(256, 8, dtype), np.arange(256) % 3
+    sparse = csr_array(np.eye(256, dtype=dtype))
+    for rows, kernel in ((X, "rbf"), (X[:64], "rbf"), (sparse, "rbf"), (X, "linear"), (sparse, "precomputed")):
+        rows = rows.toarray() if kernel == "precomputed" else rows
+        svm.SVC(kernel=kernel).fit(rows, y[: rows.shape[0]]).predict(rows)
+    for rows in (X, sparse):
+        metrics.pairwise.rbf_kernel(rows)
+        svm.LinearSVC(penalty="l1").fit(rows, y).predict(rows)
+        svm.LinearSVC().fit(rows[:64], y[:64])
+        svm.LinearSVC(loss="hinge", C=0.01).fit(rows[:128], y[:128])
+
+
 def warm_up() -> None:
     jobs: list[Callable[[], None]] = []
     for dtype in (np.float64, np.float32):
         jobs += [partial(_distances, dtype, metric) for metric in DENSE_METRICS]
         jobs += [partial(_prediction, dtype), partial(_kmeans, dtype)]
-        jobs += [partial(_scores, dtype), partial(_tree_uses, dtype)]
+        jobs += [partial(_scores, dtype), partial(_tree_uses, dtype), partial(_machines, dtype)]
     jobs += [partial(_cart, name, 3, weight) for name in ("gini", "entropy") for weight in (None, 1.5)]
     jobs += [partial(_cart, "gini", 2, None)]
     jobs += [partial(_cart, name, 0, None) for name in ("squared_error", "poisson", "absolute_error")]

@@ -14,7 +14,7 @@ from fastml._runtime.compile import inlined, kernel_protocol
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 
 ROWS_PER_BLOCK = 64
-PREFETCHED_ENTRIES = 128
+PREFETCHED_ENTRIES, CACHED_ENTRIES = 128, 100_000
 
 
 @kernel_protocol
@@ -79,6 +79,8 @@ class SparseDesign(
         return total_steps(Products(), values, values)
 
     def prefetch_row(self, i: int) -> None:
+        if len(self.values) < CACHED_ENTRIES:
+            return
         values, columns = _entries(self, i)
         for at in range(0, min(len(values), PREFETCHED_ENTRIES), LANES):
             simd.prefetch(values, at)

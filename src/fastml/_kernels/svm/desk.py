@@ -23,11 +23,11 @@ GAIN, COST, DIAGONAL, N_QUICK = range(4)  # of `quick`
 
 _COUNTS = (
     *("problem", "stage", "is_paused", "is_finished", "n", "n_active", "n_chosen", "n_changed", "n_missing"),
-    *("n_steps", "n_rounds", "n_slots", "hand", "n_distinct", "cursor", "is_whole"),
+    *("n_steps", "n_rounds", "n_slots", "hand", "n_distinct", "cursor", "is_whole", "size"),
 )
 _AMOUNTS = ("top", "bottom", "noise", "repeated", "spent")
 STATE = np.dtype(
-    [*((name, np.int64) for name in _COUNTS), *((name, float) for name in _AMOUNTS), ("unused", float, 11)]
+    [*((name, np.int64) for name in _COUNTS), *((name, float) for name in _AMOUNTS), ("unused", float, 10)]
 )
 
 

@@ -11,7 +11,7 @@ from fastml._kernels.primitives.random import shuffle
 from fastml._kernels.svm.linear_problems import PROVEN_SHARE, LinearProblems, Sweeps
 from fastml._runtime.compile import kernel
 
-COEF, COST, SQUARE = range(3)  # the columns of `rows`; a cost has the label's sign
+COEF, COST, SOFTNESS, RATE = range(4)  # the columns of `rows`; a cost has the label's sign
 AHEAD = 4
 
 
@@ -38,7 +38,7 @@ def _sweep(
         design.prefetch_row(active[min(turn + AHEAD, len(active) - 1)])
         coef, cost, sign = rows[i, COEF], abs(rows[i, COST]), np.copysign(1.0, rows[i, COST])
         slack = 1 - sign * (design.dot_row(i, weights) + intercept)
-        softness, limit = (0.0, cost) if is_hinge or not cost else (0.5 / cost, np.inf)
+        softness, limit = rows[i, SOFTNESS], cost if is_hinge else np.inf
         slope, own_loss = slack - softness * coef, cost * max(slack, 0.0) * (1.0 if is_hinge else slack)
         gap, loss = gap + own_loss - coef * (slack - softness * coef / 2), loss + own_loss
         held = -slope if coef == 0 else slope if coef == limit else 0.0
@@ -46,7 +46,7 @@ def _sweep(
             continue
         active[turn], active[n_kept], n_kept = active[n_kept], i, n_kept + 1
         if held <= 0 and slope:
-            rows[i, COEF] = new = min(max(coef + slope / (rows[i, SQUARE] + softness), 0.0), limit)
+            rows[i, COEF] = new = min(max(coef + slope * rows[i, RATE], 0.0), limit)
             design.add_row(i, sign * (new - coef), False, weights)
             largest, intercept = max(largest, abs(slope)), intercept + sign * (new - coef) * one * one
     weights[last] = intercept / one if one else 0.0
@@ -58,7 +58,11 @@ def dual_sweeps(X: Rows, problems: LinearProblems, seed: int) -> Sweeps:
     _fill_squares(design, one, squares)
 
     def sweeps(problem: int, weights: np.ndarray) -> Iterator[tuple[float, bool]]:
-        rows = np.stack([np.zeros(n), problems.signed_costs(problem), squares], axis=1)
+        rows = np.zeros((n, 4))
+        rows[:, COST] = costs = problems.signed_costs(problem)
+        if not problems.is_hinge:
+            rows[:, SOFTNESS] = 0.5 / np.abs(costs).clip(1e-300)
+        rows[:, RATE] = 1 / (squares + rows[:, SOFTNESS]).clip(1e-300)
         active, n_active, margin, least_gap, n_visits = np.arange(n, dtype=np.int32), n, np.inf, 0.0, 0
         for sweep in itertools.count():
             some, n_visits = active[:n_active], n_visits + n_active

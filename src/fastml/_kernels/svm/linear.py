@@ -21,9 +21,9 @@ def _solve_by_sweeps(sweeps: Sweeps, max_iter: int, fit: LinearFit, label: str |
 
     def solve(problem: int) -> int:
         weights, n_steps = np.zeros(width + LANES), 0.0
-        for share, fit.converged[problem] in sweeps(problem, weights):
-            n_steps += max(share, LEAST_SWEEP)
-            if fit.converged[problem] or n_steps >= max_iter or stopping[0]:
+        for share, converged in sweeps(problem, weights):
+            n_steps, fit.converged[problem] = n_steps + max(share, LEAST_SWEEP), converged
+            if converged or n_steps >= max_iter or stopping[0]:
                 break
         fit.weights[problem], fit.n_steps[problem] = weights[:width], min(math.ceil(n_steps), max_iter)
         return problem + 1

@@ -72,20 +72,16 @@ class Settings(NamedTuple):
     least_noise: float
     most_steps: int
     shrinking: bool
+    first_size: int  # of the working set
     cache_values: float  # that all crews can keep between them; 0 where values are cheaper to compute again
     value_nanoseconds: float
-
-
-@inlined
-def _working_size(desk: Desk) -> int:
-    return desk.lists.shape[1] if desk.state.n <= desk.lists.shape[1] else desk.lists.shape[1] // 2
 
 
 @outlined
 def _clear_cache(desk: Desk) -> None:
     state = desk.state
     n_slots = min(len(desk.cache) // max(WIDTH, whole_panels(state.n_active, WIDTH)), state.n_active)
-    state.n_slots, state.hand = n_slots if n_slots >= _working_size(desk) else 0, 0
+    state.n_slots, state.hand = n_slots if n_slots >= desk.lists.shape[1] else 0, 0
     for place in range(state.n_active):
         desk.marks[SLOT, place] = desk.marks[OWNER, place] = desk.marks[STAMP, place] = -1
 
@@ -108,7 +104,10 @@ def _begin(problems: Problems, settings: Settings, desk: Desk) -> None:
     state.n, state.noise, state.n_steps = n, noise, problems.results[state.problem, N_STEPS]
     state.n_active, state.cursor = (0, 0) if state.n_steps else (n, -1)  # after an earlier pass, all residuals lag
     state.n_chosen = state.n_rounds = state.n_distinct = 0
-    state.repeated = 0.0
+    state.size, state.repeated = (
+        n if n <= min(2 * settings.first_size, desk.lists.shape[1]) else settings.first_size,
+        0.0,
+    )
     _clear_cache(desk)
 
 
@@ -227,7 +226,7 @@ def next_stage(problems: Problems, settings: Settings, desk: Desk) -> int:
             if shrink(desk):
                 _clear_cache(desk)
                 return PACK
-        choose_working_set(desk, _working_size(desk))
+        choose_working_set(desk)
         return SQUARE
     number = take_number(problems.queue) + 1
     if number >= len(problems.queue):

@@ -64,10 +64,16 @@ def _take_largest(desk: Desk, keys: np.ndarray, n_chosen: int, stop: int) -> int
 
 
 @outlined
-def choose_working_set(desk: Desk, size: int) -> None:
-    """The newest free members of the last working set, and then the worst violators on both sides."""
+def choose_working_set(desk: Desk) -> None:
+    """The newest free members of the last working set, and then the worst violators on both sides.
+
+    The set grows when most of its members are free, since free coefficients settle only together.
+    """
     state, lines, chosen = desk.state, desk.lines, desk.lists[CHOSEN]
-    state.n_rounds += 1
+    state.n_rounds, n_free = state.n_rounds + 1, 0
+    for place in chosen[: state.n_chosen]:
+        n_free += is_free(lines, place)
+    size = state.size = min(2 * state.size, len(chosen)) if 2 * n_free > state.size else state.size
     state.is_whole = state.n_active <= size
     if state.is_whole:
         n_chosen = state.n_active
@@ -81,9 +87,7 @@ def choose_working_set(desk: Desk, size: int) -> None:
             savings = (state.top - residuals - simd.load(lines, (DOWN, at), LANES)) * scale
             simd.store(desk.keys, (0, at), simd.convert(gains, np.float32))
             simd.store(desk.keys, (1, at), simd.convert(savings, np.float32))
-        n_chosen, surplus = 0, -(size // 2)
-        for place in chosen[: state.n_chosen]:
-            surplus += is_free(lines, place)
+        n_chosen, surplus = 0, n_free - size // 2
         for place in chosen[: state.n_chosen]:
             surplus -= is_free(lines, place)
             if is_free(lines, place) and surplus < 0:

@@ -69,12 +69,13 @@ def solve_working_set(desk: Desk, stride: int, epsilon: float, aim: float, most_
     units, quick, square, n = _gather(desk, stride, epsilon), desk.quick, desk.square, desk.state.n_chosen
     first_members, aim = MEMBER_BITS - simd.lane_numbers(LANES), aim * units.scale
     i = j = n_steps = 0
-    step, next_newton = 0.0, 2 * n
+    step, drift, next_newton = 0.0, 0.0, 2 * n
     while True:
         raised, lowered = square[i * stride :], square[j * stride :]
         keys, members = simd.splat(-np.inf, np.float32, LANES), first_members
         for at in range(0, n, LANES):
-            changes = (simd.load(lowered, at, LANES) - simd.load(raised, at, LANES)) * (step * units.scale)
+            differences = simd.load(lowered, at, LANES) - simd.load(raised, at, LANES)
+            changes = simd.multiply_add(differences, step * units.scale, -drift)
             gains = simd.load(quick, (GAIN, at), LANES) + changes
             simd.store(quick, (GAIN, at), gains)
             simd.store(quick, (COST, at), simd.load(quick, (COST, at), LANES) + changes)
@@ -92,6 +93,7 @@ def solve_working_set(desk: Desk, stride: int, epsilon: float, aim: float, most_
             widest = simd.maximum(widest, slopes)
         j = min(_member(keys), n - 1)
         slope = np.float64(top) - quick[COST, j]
+        drift = top - slope / 2  # taken off all, so that the keys' few digits tell the violators apart
         if not (simd.lane_max(widest) > aim and slope > 0) or n_steps >= most_steps:
             return n_steps
         if n_steps >= next_newton:

@@ -99,17 +99,15 @@ def _advance(
                 open_stage(stages, _plan(problems, settings, desk, nanoseconds))
 
 
-def _working_size(points: Points, n: int) -> int:
-    """A larger set needs fewer rounds, but its kernel values and steps cost more."""
-    import os
-
-    if "Q" in os.environ:
-        return int(os.environ["Q"])
-    return 64 if points.steps > 200 and n < 4000 else 128 if points.steps > 200 or n < 4000 else 256
+def _working_sizes(points: Points, n: int) -> tuple[int, int]:
+    """At first and at most. A larger set needs fewer rounds, but its kernel values and steps cost more."""
+    if points.steps < CACHED_FROM_STEPS:
+        return 256, min(n, 1024)
+    return 64, min(n, 64 if n < 4000 else 128 if n < 16_000 else 256)
 
 
 def _new_desks(points: Points, n_crews: int, n: int, cache_values: int) -> Desk:
-    size, dtype = min(2 * _working_size(points, n), n), points.dtype
+    size, dtype = min(n, _working_sizes(points, n)[1]), points.dtype
     state = np.zeros(n_crews, d.STATE)
     state["is_paused"] = True
     shapes = (
@@ -134,7 +132,16 @@ def _run(points: Points, problems: Problems, sizes: np.ndarray, options: Options
     desks = _new_desks(points, n_crews, n, int(cache_values))
     least_noise = 2.0**-50 * scale + 2 * float(np.finfo(points.dtype).eps) * options.epsilon
     most_steps = MOST_STEPS + STEPS_PER_ROW * n if options.max_iter < 0 else min(options.max_iter, 2**52)
-    settings = Settings(options.epsilon, options.tol, least_noise, most_steps, options.shrinking, cache_values, each)
+    settings = Settings(
+        options.epsilon,
+        options.tol,
+        least_noise,
+        most_steps,
+        options.shrinking,
+        _working_sizes(points, n)[0],
+        cache_values,
+        each,
+    )
     gram = points.gram
     if gram.formula.kind <= RBF_BY_PRODUCTS:
         gram = gram._replace(formula=gram.formula._replace(offset=LEAST_POWER[itemsize]))
@@ -159,8 +166,7 @@ class Solver:
 
     def centre(self) -> np.ndarray:
         """What the last solution took off every row."""
-        centre = next(iter(self._prepared.values()), None) or self._points(np.float64)
-        centre = centre[0].centre
+        centre = next(iter(self._prepared.values()))[0].centre
         return (
             np.zeros(self._X.shape[1])
             if centre is None
