@@ -4,6 +4,7 @@ These functions share no code with the kernels. Read them to see what fastml com
 """
 
 from fastml.reference.adaboost import adaboost_predict, adaboost_r2, adaboost_samme
+from fastml.reference.apriori import apriori, association_rules, rule_measures
 from fastml.reference.boosting import binned_boosting, boosting_scores, gradient_boosting
 from fastml.reference.cart import cart, cart_apply, cart_predict, cart_pruning_path
 from fastml.reference.feature_selection import mutual_info_classif, mutual_info_regression, r_regression
@@ -31,6 +32,8 @@ __all__ = [
     "adaboost_predict",
     "adaboost_r2",
     "adaboost_samme",
+    "apriori",
+    "association_rules",
     "bagged_trees",
     "binned_boosting",
     "boosting_scores",
@@ -72,6 +75,7 @@ __all__ = [
     "r_regression",
     "radius_neighbors",
     "rbf_kernel",
+    "rule_measures",
     "sigmoid_kernel",
     "smo",
     "svc",
