@@ -49,7 +49,7 @@ def _high_water_mark() -> int:
 
 
 def size_of(value: Any) -> int:
-    """The bytes in the arrays and frames of an input or a result; for a fitted model, in those that it stores."""
+    """The bytes in the arrays and frames of an input or a result; for a model or mined result, in those it stores."""
     if isinstance(value, dict) or hasattr(value, "n_features_in_"):
         state = value if isinstance(value, dict) else value.__getstate__()
         return size_of(list(state.values())) if isinstance(state, dict) else 0
@@ -57,6 +57,8 @@ def size_of(value: Any) -> int:
         return sum(map(size_of, value))
     if sparse.issparse(value):
         return size_of([value.data, value.indices, value.indptr])
+    if type(value).__module__.startswith("fastml.frequent_patterns"):
+        return size_of(value.__getstate__())
     return np.asarray(value).nbytes if hasattr(value, "__array__") else 0
 
 

@@ -42,6 +42,12 @@ FIRST_USES = {
     "SVR": ("svm", "SVR", 32, "subject().fit(X, X[:, 0]).predict(X[:1000])"),
     "LinearSVC": ("svm", "LinearSVC", 32, "subject().fit(X, y).predict(X)"),
     "information_gain": ("information", "information_gain", 32, "subject(X.astype(int), y)"),
+    "frequent_itemsets": (
+        "frequent_patterns",
+        "frequent_itemsets",
+        8,
+        "subject((4 * X).astype(int).tolist(), 0.02).rules(min_threshold=0.5)['lift']",
+    ),
 }
 
 

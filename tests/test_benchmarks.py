@@ -1,4 +1,4 @@
-"""The benchmark table and the race, on tiny data and with no peer but scikit-learn."""
+"""The benchmark table and the race, on tiny data and with no peer but scikit-learn, mlxtend and pyfim."""
 
 import json
 import re
@@ -13,14 +13,17 @@ import pytest
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 from asv_bench import race, report
+from asv_bench.baskets import Baskets
 from asv_bench.datasets import Data
+from asv_bench.measure import size_of
 from asv_bench.outcome import Outcome
 from asv_bench.table import WORKLOADS
-from asv_bench.tasks import matrix
+from asv_bench.tasks import itemsets, matrix
 from asv_bench.workload import Workload
 
 USUAL_PEERS = ("sklearn", "scipy", "numpy", "numpy:reference")
-ONE_PER_SCORE = list({row.task.score: row for row in WORKLOADS.values()}.values())
+TABLES = [row for row in WORKLOADS.values() if isinstance(row.load.args[0], Data)]
+ONE_PER_SCORE = list({row.task.score: row for row in TABLES}.values())
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="the race passes file descriptors to its workers")
 
 
@@ -30,7 +33,7 @@ def figures(seconds, score=0.0, peak=0):
 
 def test_every_row_has_a_regular_name_fastml_and_a_peer():
     for name, workload in WORKLOADS.items():
-        assert re.fullmatch(r"[a-z+]+/[a-z]+-\d+x\d+-(f32|f64|i64|u8)-[\w-]+", name)
+        assert re.fullmatch(r"[a-z+]+/[a-z]+-\d+x\d+-(f32|f64|i64|u8|str)-[\w-]+", name)
         assert "fastml" in workload.task.contenders
         assert len(workload.task.contenders) > 1
 
@@ -43,6 +46,25 @@ def test_each_score_accepts_the_usual_answer(workload):
     contenders = workload.task.contenders
     result = contenders[next(name for name in USUAL_PEERS if name in contenders)](case)()
     assert workload.task.score(case, result) <= workload.task.bar(case)
+
+
+@pytest.mark.parametrize(
+    ("task", "load", "peer"),
+    [
+        (itemsets.MINE, itemsets.load, "fim:eclat"),
+        (itemsets.RULES, partial(itemsets.load_rules, confidence=0.5), "mlxtend"),
+        (itemsets.RULES, partial(itemsets.load_rules, confidence=0.5, single=True), "fim"),
+        (itemsets.FRAME_MINE, partial(itemsets.load_frame, function="fpmax"), "mlxtend"),
+        (itemsets.FRAME_RULES, partial(itemsets.load_itemset_frame, confidence=0.5), "mlxtend"),
+    ],
+)
+def test_the_scores_of_baskets_accept_only_the_exact_answer(task, load, peer):
+    pytest.importorskip("fim")
+    case, other = (load(Baskets("survey", 200, 24), support) for support in (0.1, 0.11))
+    ours = task.contenders["fastml"](case)()
+    assert task.score(case, task.contenders[peer](case)()) <= task.bar(case)
+    assert task.score(case, ours) <= task.bar(case) < task.score(other, ours)
+    assert min(size_of(case.X), size_of(ours)) > 0
 
 
 @needs_posix
