@@ -19,7 +19,7 @@ def test_after_warmup_nothing_compiles():
     assert "The kernels are in" in run_python(None, "-m", "fastml", "warmup")
     compiled = run_python("""
         import numba.core.event, numpy as np, scipy.sparse
-        from fastml import cluster, ensemble, feature_selection, information, metrics, neighbors, tree
+        from fastml import cluster, ensemble, feature_selection, information, metrics, neighbors, svm, tree
         with numba.core.event.install_recorder("numba:compile") as recorder:
             for dtype in ("f4", "f8"):
                 for n, d in ((30, 3), (5000, 2), (6000, 11), (3000, 100)):
@@ -46,6 +46,9 @@ def test_after_warmup_nothing_compiles():
                         model = getattr(ensemble, name)()
                         model.set_params(**{"max_iter" if "Hist" in name else "n_estimators": 3})
                         model.fit(X, np.arange(700) % 3).predict(X), model.fit(X, np.arange(700) % 2).predict(X[:1])
+                    for model in (svm.SVC(C=1e3), svm.SVR(kernel="linear"), svm.LinearSVC(), svm.LinearSVC("l1")):
+                        model.fit(X, np.arange(700) % 3).predict(X)
+                    metrics.pairwise.sigmoid_kernel(X, X[:9])
                 ensemble.LPBoostClassifier().fit(dense[:30, :2], np.arange(30) % 2).predict(dense[:, :2])
         print(sorted({event.data["dispatcher"].__name__ for _, event in recorder.buffer}))
     """)

@@ -81,3 +81,20 @@ def test_ensembles_are_the_same_on_avx2_with_bounds_checks(tmp_path):
         print(hashlib.sha256(np.array(found, float).tobytes()).hexdigest())
     """
     assert run_python(script, FASTML_CACHE_DIR=tmp_path, NUMBA_BOUNDSCHECK=1, **target(AVX2)) == run_python(script)
+
+
+@pytest.mark.skipif(not CPU_FEATURES.issuperset(AVX2.split(",")), reason="this CPU cannot run AVX2")
+def test_kernel_machines_are_optimal_on_avx2_with_bounds_checks(tmp_path):
+    script = """
+        import sys
+        sys.path.insert(0, sys.argv[1])
+        from machines import assert_optimal, make_classes
+        from fastml.svm import SVC
+        for n, d, k, options in [(2503, 5, 2, {"C": 3}), (1201, 67, 3, {"cache_size": 1}), (901, 3, 2, {"kernel": "linear"})]:
+            X, y = make_classes(n, d, k)
+            model = SVC(gamma=1 / d, **options).fit(X, y)
+            assert_optimal(model, X, y)
+            print(model.score(X, y) > 1 / k)
+    """
+    settings = {"FASTML_CACHE_DIR": tmp_path, "NUMBA_BOUNDSCHECK": 1, **target(AVX2)}
+    assert run_python(script, Path(__file__).parent, **settings).split() == ["True"] * 3

@@ -1,6 +1,6 @@
 """Stored models. `stored/format-N` holds a pickle of each sample, written once by running this file, never again.
 
-`stored/answers` has what each ensemble answered then, since a new fit could differ by more than rounding.
+`stored/answers` has what each ensemble and SVM answered then, since a new fit could differ by more than rounding.
 """
 
 import pickle
@@ -21,6 +21,7 @@ from fastml import ensemble
 from fastml._estimator import FORMAT
 from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from fastml.svm import SVC, SVR, LinearSVC
 from fastml.tree import (
     C45Classifier,
     DecisionTreeClassifier,
@@ -53,12 +54,17 @@ SAMPLES = {
     "C45Classifier": (C45Classifier(), RAW, LABELS),
     "ExtraTreeClassifier": (ExtraTreeClassifier(max_depth=3, random_state=0), RAW, LABELS),
     "ExtraTreeRegressor": (ExtraTreeRegressor(max_depth=3, random_state=0), X, X[:, 0]),
+    "SVC": (SVC(probability=True, random_state=0), FRAME, LABELS),
+    "SVC-linear": (SVC(kernel="linear"), X, LABELS == "ash"),
+    "SVR": (SVR(kernel="poly", degree=2), X.astype(np.float32), X[:, 0]),
+    "LinearSVC": (LinearSVC(), FRAME, LABELS),
 }
 FEW = {"n_estimators": 3, "max_iter": 3, "max_depth": 3, "min_samples_leaf": 3, "random_state": 0}
 for name in ensemble.__all__:
     model = getattr(ensemble, name)()
     model.set_params(**({} if "LP" in name else {key: FEW[key] for key in FEW.keys() & model.get_params()}))
     SAMPLES[name] = model, RAW, LABELS if "Classifier" in name else X[:, 0]
+RECORDED = [*ensemble.__all__, *(name for name in SAMPLES if "SV" in name)]
 each_sample = pytest.mark.parametrize("name", SAMPLES)
 
 
@@ -67,11 +73,11 @@ def fitted(name):
     return getattr(clone(model), "partial_fit" if hasattr(model, "partial_fit") else "fit")(rows, y)
 
 
-def answers(model):
-    """Of an ensemble, as arrays of numbers or text."""
+def answers(model, queries):
+    """As arrays of numbers or text."""
     methods = [name for name in ("predict", "predict_proba", "decision_function", "apply") if hasattr(model, name)]
     names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_") and hasattr(model, name)]
-    found = {name: getattr(model, name)(RAW) for name in methods} | {name: getattr(model, name) for name in names}
+    found = {name: getattr(model, name)(queries) for name in methods} | {name: getattr(model, name) for name in names}
     if "estimators_" in found:
         found["estimators_"] = [fastml.tree.export_rules(member) for member in np.ravel(found["estimators_"])]
     arrays = {name: np.array(repr(value) if name == "categories_" else value) for name, value in found.items()}
@@ -80,8 +86,8 @@ def answers(model):
 
 def behaviour(model, name):
     """Everything that the model answers, also after more training."""
-    if name in ensemble.__all__:
-        return answers(model)
+    if name in RECORDED:
+        return answers(model, SAMPLES[name][1])
     queries = SAMPLES[name][1]
     is_tree = hasattr(model, "tree_")
     queries = queries if is_tree else queries * 1.5
@@ -99,7 +105,8 @@ def assert_alike(model, name, expected=None):
     assert actual.keys() == expected.keys()
     for key, value in expected.items():
         if np.asarray(value).dtype.kind == "f":  # another CPU may round a sum of three terms differently
-            assert_allclose(actual[key], value, rtol=1e-14, err_msg=key)
+            cancelled = 1e-12 * np.abs(value).max(initial=0) if "SV" in name else 0  # decisions are sums of both signs
+            assert_allclose(actual[key], value, rtol=1e-14, atol=cancelled, err_msg=key)
         else:
             assert_array_equal(actual[key], value, err_msg=key)
 
@@ -107,7 +114,7 @@ def assert_alike(model, name, expected=None):
 @pytest.mark.parametrize("path", sorted(STORED.glob("*/*.pickle")), ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_model_of_any_format_opens_whole(path):
     recorded = STORED / "answers" / f"{path.parent.name}-{path.stem}.npz"
-    assert_alike(pickle.loads(path.read_bytes()), path.stem, path.stem in ensemble.__all__ and dict(np.load(recorded)))
+    assert_alike(pickle.loads(path.read_bytes()), path.stem, path.stem in RECORDED and dict(np.load(recorded)))
 
 
 def test_every_estimator_has_a_sample_in_the_current_format():
@@ -154,5 +161,5 @@ if __name__ == "__main__":
     for name in SAMPLES:
         if not (path := folder / f"{name}.pickle").exists():
             path.write_bytes(pickle.dumps(model := fitted(name), 5))
-            if name in ensemble.__all__:
-                np.savez_compressed(STORED / "answers" / f"{folder.name}-{name}.npz", **answers(model))
+            if name in RECORDED:
+                np.savez_compressed(STORED / "answers" / f"{folder.name}-{name}.npz", **answers(model, SAMPLES[name][1]))
