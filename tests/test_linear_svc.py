@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from fastml.svm import LinearSVC
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from machines import each_linear_form, least_objectives, linear_objectives, make_classes
@@ -13,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from strategies import EPS, assert_within, each_dtype, seeds, sizes, untidy_csr
 
 import fastml
+from fastml.svm import LinearSVC
 
 TIGHT = {"tol": 1e-8, "max_iter": 10**6, "random_state": 0}
 CLOSE = 1e-6  # share of the objective: `tol` bounds a gradient, and the hinge's objective is first-order in that

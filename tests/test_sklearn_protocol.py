@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import sklearn
 from ensembles import SHARED_NAMES, small_ensembles
-from fastml.svm import SVC, SVR, LinearSVC
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV, cross_val_predict
@@ -19,6 +18,7 @@ from strategies import EPS, assert_within, make_rows
 from fastml import reference
 from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from fastml.svm import SVC, SVR, LinearSVC
 from fastml.tree import (
     C45Classifier,
     DecisionTreeClassifier,

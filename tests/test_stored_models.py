@@ -162,4 +162,6 @@ if __name__ == "__main__":
         if not (path := folder / f"{name}.pickle").exists():
             path.write_bytes(pickle.dumps(model := fitted(name), 5))
             if name in RECORDED:
-                np.savez_compressed(STORED / "answers" / f"{folder.name}-{name}.npz", **answers(model, SAMPLES[name][1]))
+                np.savez_compressed(
+                    STORED / "answers" / f"{folder.name}-{name}.npz", **answers(model, SAMPLES[name][1])
+                )

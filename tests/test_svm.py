@@ -5,7 +5,6 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from fastml.svm import SVC, SVR
 from hypothesis import given
 from hypothesis import strategies as st
 from machines import (
@@ -34,6 +33,7 @@ from strategies import EPS, T, assert_within, each_dtype, seeds, sizes, untidy_c
 
 import fastml
 from fastml import reference
+from fastml.svm import SVC, SVR
 
 RBF, TIGHT = KERNELS["rbf"], 1e-9
 SAME = 1e-3  # between two fits at TIGHT: `drift` for a few hundred coefficients, times the length of a row

@@ -6,12 +6,13 @@ import threading
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from fastml.svm import SVC, SVR
 from machines import dense, make_classes, make_problem
 from numpy.testing import assert_allclose, assert_array_equal
 from processes import finish, start_python
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from strategies import T
+
+from fastml.svm import SVC, SVR
 
 each_machine = pytest.mark.parametrize("kind", [SVC, SVR])
 each_form = pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])

@@ -10,6 +10,7 @@ __all__ = [
     "cluster",
     "ensemble",
     "feature_selection",
+    "frequent_patterns",
     "information",
     "metrics",
     "neighbors",

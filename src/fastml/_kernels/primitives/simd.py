@@ -481,3 +481,9 @@ def stack_array(_: Any, dtype: Any, n_rows: Any, n_columns: Any) -> Any:
         return array._getvalue()
 
     return kind(dtype, n_rows, n_columns), emit
+
+
+@intrinsic
+def count_lane_bits(_: Any, words: Any) -> Any:
+    """How many bits are set in each lane."""
+    return words(words), lambda context, builder, signature, args: v.call_lanewise(builder, "ctpop", args[0])

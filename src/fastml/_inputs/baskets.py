@@ -1,0 +1,185 @@
+"""Baskets: iterables of items, one-hot matrices and frames, and long tables."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
+from scipy.sparse import coo_array, csc_array, csr_array, issparse
+
+from fastml._inputs.arrays import MOST_SIDE, kernel_ready
+from fastml._inputs.columns import is_missing
+from fastml._inputs.frames import column_labels, frame_values, is_frame, refuse_lazy_frame
+from fastml._kernels.itemsets.baskets import Entries, true_cells
+from fastml._kernels.primitives.objects import Numbering
+from fastml._runtime.memory import require_memory
+
+CHUNK_ITEMS = 2**14  # read while they are in cache
+LONG_TABLE = "For a table with a row for each item in each basket, name its columns with basket= and item=."
+
+
+class Baskets(NamedTuple):
+    entries: Entries
+    values: Sequence[Any]  # of the item numbers; some may be missing values
+    is_ordered: bool  # whether the numbers' order means something, as that of columns does
+
+
+def _checked(items: np.ndarray, starts: np.ndarray, values: Sequence[Any], is_ordered: bool) -> Baskets:
+    if len(starts) < 2:
+        raise ValueError("There are no baskets.")
+    if len(items) + len(starts) > MOST_SIDE:
+        raise ValueError(
+            f"The baskets and their items may number {MOST_SIDE:,} together, not {len(items) + len(starts):,}."
+        )
+    return Baskets(
+        Entries(kernel_ready(items, np.int32), kernel_ready(starts, np.int64), len(values)), values, is_ordered
+    )
+
+
+def _as_collection(basket: Any) -> Iterable[Any]:
+    if isinstance(basket, Mapping):
+        raise TypeError("A basket is a dict. Pass a list of its keys, or of its (key, value) pairs, as the items.")
+    if isinstance(basket, str | bytes):
+        raise TypeError(
+            f"A basket is the string {basket[:40]!r}. Pass a list of its items: split it, or wrap it as [item]."
+        )
+    if hasattr(basket, "to_pylist") or hasattr(basket, "as_py"):  # Arrow's scalars do not equal Python's
+        return basket.to_pylist() if hasattr(basket, "to_pylist") else _as_collection(basket.as_py())
+    if isinstance(basket, np.ndarray) and basket.ndim == 1 and basket.dtype.kind not in "mM":
+        return basket.tolist()
+    if isinstance(basket, Iterable):
+        return basket
+    if is_missing(basket):
+        return ()
+    raise TypeError(f"Each basket must be a list or another iterable of items, but one is {basket!r}.")
+
+
+def as_items(basket: Any) -> list[Any]:
+    """The items of one basket."""
+    return list(_as_collection(basket))
+
+
+def _from_iterables(baskets: Iterable[Any]) -> Baskets:
+    source, size, n_entries = iter(baskets), 64, 0
+    numbering, items, ends = (
+        Numbering(16 * len(baskets) if isinstance(baskets, list) else MOST_SIDE),
+        [],
+        [np.zeros(1, np.int64)],
+    )
+    if not isinstance(baskets, list | tuple):  # a generator may reuse one list, or drop each group, as groupby does
+        source = map(as_items, source)
+    while chunk := list(islice(source, size)):
+        if not set(map(type, chunk)) <= {list, tuple, set, frozenset}:
+            chunk = list(map(_as_collection, chunk))
+        flat: list[Any] = []
+        ends.append(np.fromiter(map(len, map(flat.__iadd__, chunk)), np.int64, len(chunk)) + n_entries)
+        try:
+            items.append(numbering(flat))
+        except TypeError as error:
+            raise TypeError(f"An item must be hashable, as strings, numbers and tuples are: {error}.") from None
+        n_entries, size = n_entries + len(flat), 1 + min(CHUNK_ITEMS, CHUNK_ITEMS * len(chunk) // (len(flat) + 1))
+    starts, values = np.concatenate(ends), list(numbering.numbers)
+    if 0 < len(values) <= 2 and set(values) <= {0, 1}:
+        is_matrix = len(values) == 2 and starts[1] > 2 and (np.diff(starts) == starts[1]).all()
+        if is_matrix or all(isinstance(value, bool | np.bool_) for value in values):
+            raise ValueError("The baskets look like rows of a one-hot matrix. If they are, pass np.array(baskets).")
+    return _checked(np.concatenate(items) if items else np.empty(0), starts, values, False)
+
+
+def _refuse_value(value: Any, column: Any) -> ValueError:
+    mend = "Fill it, with fillna(False), say." if value != value else "If these are quantities, pass `baskets > 0`."
+    return ValueError(
+        f"One-hot baskets hold only True, False, 0 and 1, but column {column!r} has {value}. {mend} "
+        f"If each row lists a basket's items, pass the rows as lists. {LONG_TABLE}"
+    )
+
+
+def _from_matrix(matrix: Any, names: Sequence[Any]) -> Baskets:
+    if issparse(matrix):
+        matrix = csr_array(matrix, copy=matrix.format == "csr" and not matrix.has_canonical_format)
+        matrix.check_format()
+        matrix.sum_duplicates()
+        is_one = matrix.data == 1
+        if len(wrong := np.flatnonzero(is_one != (matrix.data != 0))):
+            raise _refuse_value(matrix.data[wrong[0]], names[matrix.indices[wrong[0]]])
+        if is_one.all():
+            return _checked(matrix.indices, matrix.indptr, names, True)
+        return _checked(matrix.indices[is_one], np.append(0, is_one.cumsum())[matrix.indptr], names, True)
+    if 0 in matrix.shape:
+        return _checked(np.empty(0), np.zeros(len(matrix) + 1), names, True)
+    if matrix.dtype != bool:
+        require_memory(2 * matrix.size, "A boolean copy of the baskets", "Pass a sparse matrix.")
+        numbers, matrix = matrix, matrix == 1
+        if np.count_nonzero(matrix) != np.count_nonzero(numbers):
+            row, column = np.unravel_index(np.argmax(numbers != matrix), matrix.shape)
+            raise _refuse_value(numbers[row, column], names[column])
+    if not matrix.flags.fnc:
+        return _checked(*true_cells(kernel_ready(matrix, bool)), names, True)
+    rows, starts = true_cells(kernel_ready(matrix.T, bool))
+    starts = starts.astype(np.int32) if len(rows) <= MOST_SIDE else starts
+    by_rows = csc_array((np.ones(len(rows), bool), rows, starts), shape=matrix.shape).tocsr()
+    return _checked(by_rows.indices, by_rows.indptr, names, True)
+
+
+def _from_frame(frame: Any) -> Baskets:
+    names = column_labels(frame) or []
+    if len(set(names)) < len(names):
+        raise ValueError(
+            f"Each item needs one column, but {next(name for name in names if names.count(name) > 1)!r} has several."
+        )
+    try:
+        matrix = frame_values(frame, "baskets", keep_sparse=True)
+    except ValueError as error:
+        raise ValueError(f"{error} If each row lists a basket's items, pass frame.to_numpy(). {LONG_TABLE}") from None
+    return _from_matrix(matrix, names)
+
+
+def _numbered(frame: Any, name: Any) -> tuple[np.ndarray, Any]:
+    """A column's values as numbers from 0, or -1 where one is missing; and the distinct values."""
+    if (labels := column_labels(frame) or []).count(name) != 1:
+        raise ValueError(f"The frame must have one column named {name!r}; it has {labels}.")
+    if is_pandas_dataframe(frame):
+        return frame[name].factorize()
+    column = nw.from_native(frame, eager_only=True)[name]
+    column = column.fill_nan(None) if column.dtype.is_float() else column
+    column = column.cast(nw.String) if column.dtype in (nw.Categorical, nw.Enum) else column
+    distinct = column.drop_nulls().unique()
+    if not len(distinct):
+        return np.full(len(column), -1), distinct
+    numbers = column.replace_strict(distinct.to_list(), range(len(distinct)), default=-1, return_dtype=nw.Int64)
+    return numbers.to_numpy(), distinct
+
+
+def _from_long_table(frame: Any, basket: Any, item: Any) -> Baskets:
+    if basket is None or item is None or not is_frame(frame):
+        raise ValueError("basket= and item= go together, and name two columns of a data frame.")
+    (rows, ids), (items, values) = _numbered(frame, basket), _numbered(frame, item)
+    if (rows < 0).any():
+        raise ValueError(
+            f"Column {basket!r} has a missing value at row {rows.argmin()}, whose item has no basket. Drop that row."
+        )
+    known = items >= 0
+    matrix = coo_array((known[known], (rows[known], items[known])), shape=(len(ids), len(values))).tocsr()
+    return _checked(matrix.indices, matrix.indptr, values.to_list(), False)
+
+
+def read_baskets(baskets: Any, basket: Any = None, item: Any = None) -> Baskets:
+    refuse_lazy_frame(baskets, "baskets")
+    if basket is not None or item is not None:
+        return _from_long_table(baskets, basket, item)
+    if is_frame(baskets):
+        return _from_frame(baskets)
+    if issparse(baskets) or (isinstance(baskets, np.ndarray) and baskets.dtype.kind in "biuf"):
+        if baskets.ndim != 2:
+            raise ValueError(f"A one-hot matrix has a row for each basket, but this one has shape {baskets.shape}.")
+        matrix = baskets if issparse(baskets) else np.ma.filled(baskets, 0).view(np.ndarray)
+        return _from_matrix(matrix, range(baskets.shape[1]))
+    if isinstance(baskets, str | bytes) or not isinstance(baskets, Iterable):
+        raise TypeError(
+            f"baskets must be an iterable of baskets, a one-hot matrix or a data frame, not {type(baskets).__name__}."
+        )
+    for method in ("to_list", "to_pylist"):  # a series
+        baskets = getattr(baskets, method)() if hasattr(baskets, method) else baskets
+    return _from_iterables(baskets.values() if isinstance(baskets, Mapping) else baskets)

@@ -1,0 +1,121 @@
+"""The itemsets of a trie as users see them: sets or lists of their own values."""
+
+import gc
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from fastml._inputs.arrays import kernel_ready
+from fastml._kernels.itemsets.rules import Index, make_index
+from fastml._kernels.itemsets.trie import Trie, members, path_sums
+from fastml._runtime.memory import require_memory
+
+CHUNK = 2**14
+
+
+@contextmanager
+def no_collections() -> Iterator[None]:
+    """Searching new sets for cycles would take longer than making them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class Catalogue:
+    """`values` are in the order in which they are shown, and `places` has each of the trie's items' place there."""
+
+    def __init__(
+        self, trie: Trie, values: Sequence[Any], places: np.ndarray, n_baskets: float, counts: np.ndarray | None = None
+    ) -> None:
+        self.trie = Trie(*(kernel_ready(array, array.dtype) for array in trie))
+        self.values, self.places, self.n_baskets = values, kernel_ready(places, np.int32), n_baskets
+        self._counts = None if counts is None else kernel_ready(counts, np.float64)
+
+    def state(self) -> tuple[Any, ...]:
+        return tuple(self.trie), list(self.values), self.places, self.n_baskets, self._counts
+
+    @classmethod
+    def from_state(cls, state: tuple[Any, ...]) -> "Catalogue":
+        return cls(Trie(*state[0]), *state[1:])
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """Of every node, as float64."""
+        return self.trie.counts.astype(np.float64) if self._counts is None else self._counts
+
+    @cached_property
+    def index(self) -> Index:
+        """Of a trie whose nodes are all different."""
+        return make_index(self.trie, np.arange(len(self.counts), dtype=np.int32), self.counts, float(self.n_baskets))
+
+    @cached_property
+    def _items(self) -> dict[Any, int]:
+        return {self.values[place]: item for item, place in enumerate(self.places.tolist())}
+
+    def flags(self, values: Any) -> tuple[np.ndarray, int]:
+        """Whether each item is this value, or is in this list or set of them; and how many values there are."""
+        is_several = isinstance(values, list | set | np.ndarray) or (
+            isinstance(values, Iterable)
+            and not isinstance(values, str | bytes)
+            and not (isinstance(values, Hashable) and values in self._items)
+        )
+        distinct, flags = set(values) if is_several else {values}, np.zeros(len(self.places), np.int32)
+        flags[[self._items[value] for value in distinct if value in self._items]] = 1
+        return flags, len(distinct)
+
+    def n_flagged(self, flags: np.ndarray) -> np.ndarray:
+        """For each node."""
+        return path_sums(self.trie, flags)
+
+    def sizes(self, nodes: np.ndarray) -> np.ndarray:
+        return self.trie.levels.searchsorted(nodes, "right")
+
+    def matrices(self, nodes: np.ndarray, most: int = 2**62) -> Iterator[np.ndarray]:
+        """The places of these nodes' items, in order: matrices of up to `most` rows. The nodes must be sorted."""
+        bounds = nodes.searchsorted(self.trie.levels.astype(np.int32)).tolist()
+        for size in range(1, len(bounds)):
+            for start in range(bounds[size - 1], bounds[size], most):
+                yield members(self.trie, nodes[start : min(start + most, bounds[size])], size, self.places)
+
+    def _n_entries(self, nodes: np.ndarray) -> int:
+        return int((len(nodes) - nodes.searchsorted(self.trie.levels.astype(np.int32))).sum())
+
+    @cached_property
+    def _objects(self) -> np.ndarray:
+        return np.fromiter(self.values, object, len(self.values))
+
+    def sets(self, nodes: np.ndarray) -> np.ndarray:
+        """Of sorted nodes, as an array of frozensets."""
+        n_bytes = 250 * len(nodes) + 50 * self._n_entries(nodes)
+        require_memory(n_bytes, f"A frozenset for each of {len(nodes):,} itemsets", "Filter them, or use to_polars().")
+        rows = (zip(*self._objects.take(matrix.T).tolist(), strict=True) for matrix in self.matrices(nodes, CHUNK))
+        with no_collections():
+            return np.fromiter(map(frozenset, chain.from_iterable(rows)), object, len(nodes))
+
+    def lists(self, nodes: np.ndarray) -> Any:
+        """Of sorted nodes, as a polars series of lists. Strings become an Enum."""
+        import polars as pl
+
+        if len({int if isinstance(value, int | float) else type(value) for value in self.values}) > 1:
+            raise TypeError("polars needs items of one type. Use to_pandas(), or convert the items.")
+        values = pl.Series(self.values, strict=False)
+        values = values.cast(pl.Enum(values)) if values.dtype == pl.String else values
+        require_memory(8 * self._n_entries(nodes), f"A list for each of {len(nodes):,} itemsets", "Filter them first.")
+        parts = [pl.Series(dtype=pl.List(values.dtype))]
+        for matrix in self.matrices(nodes, 16 * CHUNK):
+            matrix.sort(axis=1)
+            parts.append(values.gather(matrix.reshape(-1).view(np.uint32)).reshape(matrix.shape).arr.to_list())
+        return pl.concat(parts)
+
+    def text(self, node: int) -> str:
+        (matrix,) = self.matrices(np.array([node], np.int32))
+        shown = [repr(self.values[place]) for place in sorted(matrix[0].tolist())]
+        return "{" + ", ".join(shown if len(shown) <= 8 else [*shown[:7], f"... {len(shown) - 7} more"]) + "}"
