@@ -16,7 +16,7 @@ from fastml._kernels.itemsets.baskets import Entries, true_cells
 from fastml._kernels.primitives.objects import Numbering
 from fastml._runtime.memory import require_memory
 
-CHUNK_ITEMS = 2**14  # read while they are in cache
+CHUNK = 4096
 LONG_TABLE = "For a table with a row for each item in each basket, name its columns with basket= and item=."
 
 
@@ -38,7 +38,10 @@ def _checked(items: np.ndarray, starts: np.ndarray, values: Sequence[Any], is_or
     )
 
 
-def _as_collection(basket: Any) -> Iterable[Any]:
+def as_items(basket: Any) -> list[Any]:
+    """The items of one basket, in a new list."""
+    if type(basket) in (list, tuple, set, frozenset):
+        return list(basket)
     if isinstance(basket, Mapping):
         raise TypeError("A basket is a dict. Pass a list of its keys, or of its (key, value) pairs, as the items.")
     if isinstance(basket, str | bytes):
@@ -46,46 +49,38 @@ def _as_collection(basket: Any) -> Iterable[Any]:
             f"A basket is the string {basket[:40]!r}. Pass a list of its items: split it, or wrap it as [item]."
         )
     if hasattr(basket, "to_pylist") or hasattr(basket, "as_py"):  # Arrow's scalars do not equal Python's
-        return basket.to_pylist() if hasattr(basket, "to_pylist") else _as_collection(basket.as_py())
+        return basket.to_pylist() if hasattr(basket, "to_pylist") else as_items(basket.as_py())
     if isinstance(basket, np.ndarray) and basket.ndim == 1 and basket.dtype.kind not in "mM":
         return basket.tolist()
     if isinstance(basket, Iterable):
-        return basket
+        return list(basket)
     if is_missing(basket):
-        return ()
+        return []
     raise TypeError(f"Each basket must be a list or another iterable of items, but one is {basket!r}.")
 
 
-def as_items(basket: Any) -> list[Any]:
-    """The items of one basket."""
-    return list(_as_collection(basket))
-
-
 def _from_iterables(baskets: Iterable[Any]) -> Baskets:
-    source, size, n_entries = iter(baskets), 64, 0
-    numbering, items, ends = (
-        Numbering(16 * len(baskets) if isinstance(baskets, list) else MOST_SIDE),
-        [],
-        [np.zeros(1, np.int64)],
-    )
-    if not isinstance(baskets, list | tuple):  # a generator may reuse one list, or drop each group, as groupby does
-        source = map(as_items, source)
-    while chunk := list(islice(source, size)):
-        if not set(map(type, chunk)) <= {list, tuple, set, frozenset}:
-            chunk = list(map(_as_collection, chunk))
-        flat: list[Any] = []
-        ends.append(np.fromiter(map(len, map(flat.__iadd__, chunk)), np.int64, len(chunk)) + n_entries)
+    if isinstance(baskets, list | tuple):
+        sample = [len(basket) for basket in baskets[:: len(baskets) // 64 + 1] if type(basket) in (list, tuple, set)]
+        source, numbering = (
+            iter(baskets),
+            Numbering(len(baskets) * (2 * sorted(sample or [0])[len(sample) * 3 // 4] + 4)),
+        )
+    else:  # a generator may use one list again, or spoil each group as groupby does
+        source, numbering = map(as_items, baskets), Numbering(2**16)
+    while chunk := list(islice(source, CHUNK)):
         try:
-            items.append(numbering(flat))
+            numbering.extend(chunk, as_items)
         except TypeError as error:
+            if "unhashable" not in str(error):
+                raise
             raise TypeError(f"An item must be hashable, as strings, numbers and tuples are: {error}.") from None
-        n_entries, size = n_entries + len(flat), 1 + min(CHUNK_ITEMS, CHUNK_ITEMS * len(chunk) // (len(flat) + 1))
-    starts, values = np.concatenate(ends), list(numbering.numbers)
+    items, starts, values = numbering.result()
     if 0 < len(values) <= 2 and set(values) <= {0, 1}:
         is_matrix = len(values) == 2 and starts[1] > 2 and (np.diff(starts) == starts[1]).all()
         if is_matrix or all(isinstance(value, bool | np.bool_) for value in values):
             raise ValueError("The baskets look like rows of a one-hot matrix. If they are, pass np.array(baskets).")
-    return _checked(np.concatenate(items) if items else np.empty(0), starts, values, False)
+    return _checked(items, starts, values, False)
 
 
 def _refuse_value(value: Any, column: Any) -> ValueError:

@@ -15,7 +15,7 @@ from fastml._kernels.itemsets.measures import MEASURES
 from fastml._kernels.itemsets.rules import make_index
 from fastml._kernels.itemsets.trie import from_matrices
 from fastml._kernels.primitives.objects import Numbering
-from fastml.frequent_patterns._catalogue import Catalogue
+from fastml.frequent_patterns._catalogue import Catalogue, no_collections
 from fastml.frequent_patterns._itemsets import frequent_itemsets
 from fastml.frequent_patterns._rules import MOST_RESULTS, derive_rules
 
@@ -123,11 +123,13 @@ def _with_subsets(supports: dict[frozenset[Any], float], max_rules: int) -> dict
 
 def _catalogue(supports: dict[frozenset[Any], float]) -> tuple[Catalogue, np.ndarray]:
     """With the nodes of the itemsets, in order."""
-    sizes = np.fromiter(map(len, supports), np.int64, len(supports))
-    numbering, order, starts = Numbering(len(sizes)), sizes.argsort(kind="stable"), sizes.cumsum() - sizes
-    items, groups = numbering(list(chain.from_iterable(supports))), np.split(order, np.bincount(sizes).cumsum()[:-1])
+    numbering = Numbering(8 * len(supports))
+    with no_collections():
+        numbering.extend(list(map(list, supports)))
+    items, starts, values = numbering.result()
+    order = (sizes := np.diff(starts)).argsort(kind="stable")
+    groups = np.split(order, np.bincount(sizes).cumsum()[:-1])
     matrices = [items[starts[group, None] + np.arange(size)] for size, group in enumerate(groups) if size]
-    values = list(numbering.numbers)
     trie, nodes = from_matrices(matrices, len(values))
     counts = np.zeros(len(trie.items))
     counts[nodes], n = _as_counts(np.fromiter(supports.values(), float, len(supports))[order])

@@ -13,6 +13,7 @@ from fastml._runtime.threads import thread_count
 WORDS = 8  # in a vector; a bitset has whole vectors
 VECTOR_BITS = 64 * WORDS
 END = -1  # of a basket
+READ_LANES = 16  # as many entries may be read after the last
 BLOCK_ENTRIES = 2**16
 CELLS = 64
 
@@ -129,7 +130,7 @@ class Census:
             _set_bits(len(self._counts), len(entries.items), entries, self._size, ranks, spares, bitsets)
             return Database(counts, bitsets.shape[1], bitsets.reshape(-1), nothing, nothing)
         require_memory(8 * n_entries + 4 * n, "The lists of the frequent items", "Raise min_support.")
-        lists = np.empty(n_entries + n, np.int32), np.empty(n_entries, np.int32)
+        lists = np.empty(n_entries + n + READ_LANES, np.int32), np.empty(n_entries, np.int32)
         database, each = Database(counts, 0, np.empty(0, np.int64), *lists), self._counts.take(ranked, axis=1)
         firsts, lengths = each.cumsum(axis=0) - each + (counts.cumsum() - counts), each.sum(axis=1) + self._size
         scratch = np.empty((n_threads, len(ranked)), np.int64), np.empty((n_threads, 2, min(self._size, n)), np.int32)

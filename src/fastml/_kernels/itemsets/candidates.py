@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._kernels.itemsets.baskets import END, WORDS, Database, bitset_width, prefers_bitsets
+from fastml._kernels.itemsets.baskets import END, READ_LANES, WORDS, Database, bitset_width, prefers_bitsets
 from fastml._kernels.primitives import simd
 from fastml._runtime.compile import inlined, outlined
 
@@ -20,6 +20,7 @@ FIRST, STOP, NEXT, LAST, STEP, WIDTH, LIST_TOP, WORD_TOP, SIZE, N_FIELDS = range
 TALLY, TOUCHED, IS_HELD, PATH, N_ITEM_LINES = range(5)  # the rows of `by_item`
 DONE, REDUNDANT, NO_ROOM = range(3)
 AHEAD = 8
+RUN = 1024  # entries that are read at a time
 
 
 class Query(NamedTuple):
@@ -106,17 +107,37 @@ def join_siblings(query: Query, walker: Walker, words: np.ndarray, parent: np.nd
 
 
 @inlined
+def _read_run(baskets: np.ndarray, places: np.ndarray, turn: int, at: int, run: np.ndarray) -> tuple[int, int, int]:
+    """From entry `at` of this turn's basket on, copy items to `run[0]`, their turns to `run[1]` and the places after
+    them to `run[2]`, so that no loop over them has to guess where a basket ends. Return how many, and where to go on.
+    """
+    n, last = 0, len(places) - 1
+    while n <= RUN - READ_LANES and turn <= last:
+        simd.prefetch(baskets, places[np.uintp(min(turn + AHEAD, last))])
+        items = simd.load(baskets, at, READ_LANES)
+        simd.store(run, (0, n), items)
+        simd.store(run, (1, n), simd.splat(turn, np.int32, READ_LANES))
+        simd.store(run, (2, n), simd.lane_numbers(READ_LANES) + (at + 1))
+        ends = simd.bits(items == END)
+        if ends:
+            n, turn = n + simd.lowest_bit(ends), turn + 1
+            at = np.int64(places[np.uintp(min(turn, last))])
+        else:
+            n, at = n + READ_LANES, at + READ_LANES
+    return n, turn, at
+
+
+@inlined
 def _count_pairs(baskets: np.ndarray, places: np.ndarray, tally: np.ndarray, touched: np.ndarray) -> int:
     """Add up the items that are read from these places, and list them once each. Return how many."""
-    n = np.uintp(0)
-    for turn in range(len(places)):
-        simd.prefetch(baskets, places[min(turn + AHEAD, len(places) - 1)])
-        at = np.uintp(places[turn])
-        while baskets[at] != END:
-            item, at = np.uint32(baskets[at]), at + np.uintp(1)
-            touched[n], n = item, n + np.uintp(tally[item] == 0)
-            tally[item] += 1
-    return np.int64(n)
+    run, n_touched, turn, at = simd.stack_array(np.int32, 3, RUN), 0, 0, np.int64(places[0])
+    while turn < len(places):
+        n, turn, at = _read_run(baskets, places, turn, at, run)
+        for entry in range(n):
+            item = np.uint32(run[0, entry])
+            count = tally[item]
+            touched[np.uintp(n_touched)], n_touched, tally[item] = item, n_touched + (count == 0), count + 1
+    return n_touched
 
 
 @inlined
@@ -136,15 +157,19 @@ def _deal(
         top += width if width else kid[COUNT]
     for at in range(0, top if width else 0, WORDS):
         simd.store(words, at, simd.splat(0, np.int64, WORDS))
-    for turn in range(len(places)):
-        at, bits, bit = np.uintp(places[turn]), words[turn >> 6 :], 1 << (turn & 63)
-        while baskets[at] != END:
-            item, at = np.uint32(baskets[at]), at + np.uintp(1)
-            if width:
-                bits[np.uintp(tally[item] * WORDS)] |= bit
-            else:
-                lists[np.uint32(tally[item])] = np.int64(at) if query.kind == ALL else places[turn]
-                tally[item] += tally[item] > 0
+    run, turn, at = simd.stack_array(np.int32, 3, RUN), 0, np.int64(places[0])
+    while turn < len(places):
+        n, turn, at = _read_run(baskets, places, turn, at, run)
+        if width:
+            for entry in range(n):
+                row = np.int64(run[1, entry])
+                words[np.uintp(tally[np.uint32(run[0, entry])] * WORDS + (row >> 6))] |= 1 << (row & 63)
+        else:
+            for entry in range(n):
+                item = np.uint32(run[0, entry])
+                end = tally[item]
+                lists[np.uint32(end)] = run[2, entry] if query.kind == ALL else places[np.uint32(run[1, entry])]
+                tally[item] = end + (end > 0)
     for kid in walker.kids[frame[FIRST] : frame[STOP]]:
         tally[kid[ITEM]] = 0
 

@@ -1,10 +1,11 @@
 """Numbering Python objects by equality, several times as fast as a loop over a dict.
 
-The kernel holds the GIL and calls functions of Python's stable ABI. It asks the dict only about an integer or an
-address that it does not remember.
+The kernel holds the GIL and calls functions of Python's stable ABI. It asks the dict only about an object that it does
+not remember: an integer by its value, anything else by its address, if the dict has that very object and so keeps it.
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 from typing import Any
@@ -15,7 +16,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from fastml._kernels.primitives.vector_ir import INT64
-from fastml._runtime.compile import kernel
+from fastml._runtime.compile import inlined, kernel
 
 _TYPE_OFFSET = object.__basicsize__ - np.dtype(np.intp).itemsize  # an object's header ends with its type
 _SPREAD, _MOST_BITS = np.uint64(0x9E3779B97F4A7C15), 16
@@ -41,6 +42,8 @@ def _python_function(name: str, returns: Any, *takes: Any) -> Any:
 
 
 _list_item = _python_function("PyList_GetItem", _OBJECT, _OBJECT, INT64)
+_list_size = _python_function("PyList_Size", INT64, _OBJECT)
+_hold = _python_function("Py_IncRef", ir.VoidType(), _OBJECT)
 _subscript = _python_function("PyObject_GetItem", _OBJECT, _OBJECT, _OBJECT)
 _integer = _python_function("PyLong_AsSsize_t", INT64, _OBJECT)
 _release = _python_function("Py_DecRef", ir.VoidType(), _OBJECT)
@@ -55,48 +58,89 @@ def _type_of(_: Any, address: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-@partial(kernel, nogil=False)
-def _look_up(
-    values: int, start: int, numbers: int, integer_type: int, era: int, shift: int, memo: np.ndarray, out: np.ndarray
-) -> int:
-    """Fill `out` from `start`, and return where the dict raised an error, or the end.
+@inlined
+def _number_of(value: int, numbers: int, integer_type: int, memo: np.ndarray, shift: int, n_known: np.ndarray) -> int:
+    """-1 if the dict raises an error. A row of `memo` has a key, and twice its number, plus 1 for an address."""
+    key, is_address = value, 1
+    if _type_of(value) == integer_type:
+        key, is_address = _integer((value,)), 0
+        if key == -1:  # or too large
+            _clear_error((0,))
+            key, is_address = value, 1
+    slot = np.uint64(key) * _SPREAD >> np.uint64(shift)
+    if memo[slot, 0] == key and memo[slot, 1] & 1 == is_address:
+        return memo[slot, 1] >> 1
+    _hold((value,))  # the user's __hash__ could change the list
+    found = _subscript((numbers, value))
+    _release((value,))
+    if not found:
+        _clear_error((0,))
+        return -1
+    number = _integer((found,))
+    _release((found,))
+    if not is_address or number == n_known[0]:
+        memo[slot, 0], memo[slot, 1] = key, 2 * number + is_address
+    n_known[0] += number == n_known[0]
+    return number
 
-    A row of `memo` has a key, and an era with a number. An address counts only in its era, as it can be used again.
+
+@partial(kernel, nogil=False)
+def _number_lists(
+    lists: int, first: int, kinds: tuple[int, int], numbers: int, n_known: np.ndarray, memo: np.ndarray, shift: int,
+    ends: np.ndarray, out: np.ndarray,
+) -> int:  # fmt: skip
+    """Number the lists from `first`, each into `out` from the end of the one before.
+
+    Return which is not a list, does not fit or makes the dict raise an error; else how many there are.
     """
-    for at in range(np.uintp(start), np.uintp(len(out))):
-        key = value = _list_item((values, np.int64(at)))
-        stamp = era
-        if _type_of(value) == integer_type:
-            key, stamp = _integer((value,)), 1
-            if key == -1:
+    for turn in range(first, len(ends) - 1):
+        values, start = _list_item((lists, turn)), ends[turn]
+        n = _list_size((values,)) if _type_of(values) == kinds[0] else len(out) + 1
+        if start + n > len(out):
+            return turn
+        numbered = out[start : start + n]
+        for at in range(n):
+            value = _list_item((values, at))
+            numbered[at] = number = _number_of(value, numbers, kinds[1], memo, shift, n_known) if value else -1
+            if number < 0:
                 _clear_error((0,))
-                key, stamp = value, era
-        slot = np.uint64(key) * _SPREAD >> np.uint64(shift)
-        if memo[slot, 0] != key or memo[slot, 1] >> 32 != stamp:
-            number = _subscript((numbers, value))
-            if not number:
-                _clear_error((0,))
-                return np.int64(at)
-            memo[slot, 0], memo[slot, 1] = key, stamp << 32 | _integer((number,))
-            _release((number,))
-        out[at] = memo[slot, 1]
-    return len(out)
+                return turn
+        ends[turn + 1] = start + n
+    return len(ends) - 1
 
 
 class Numbering:
-    """Numbers values from 0 in the order of their first appearance, over any number of calls."""
+    """Numbers the values in lists from 0, in the order of their first appearance."""
 
     def __init__(self, n_values: int) -> None:
+        """For about so many values in all."""
         self.numbers: dict[Any, int] = defaultdict(count().__next__)
-        self._bits, self._eras = min(max(n_values.bit_length(), 1), _MOST_BITS), count(2)
+        self._bits, self._out, self._ends = (
+            min(n_values.bit_length() + 1, _MOST_BITS),
+            np.empty(n_values, np.int32),
+            [np.zeros(1, np.int64)],
+        )
         self._memo = np.zeros((2**self._bits, 2), np.int64)
+        self._memo[:, 1] = 1  # address 0
 
-    def __call__(self, values: list[Any]) -> np.ndarray:
-        """As int32. Nothing else may have the list, which must not change meanwhile."""
-        out, at, era = np.empty(len(values), np.int32), 0, next(self._eras)
-        while (at := _look_up(id(values), at, id(self.numbers), id(int), era, 64 - self._bits, self._memo, out)) < len(
-            out
-        ):
-            out[at] = self.numbers[values[at]]  # raises that error
-            at += 1
-        return out
+    def extend(self, groups: list[Any], as_list: Callable[[Any], list[Any]] = list) -> None:
+        """Nothing else may have `groups`. From the first that is not a plain list on, each goes through `as_list`."""
+        ends, turn, kinds = np.full(len(groups) + 1, self._ends[-1][-1]), 0, (id(list), id(int))
+        while True:
+            n_known, shift = np.array([len(self.numbers)]), 64 - self._bits
+            turn = _number_lists(id(groups), turn, kinds, id(self.numbers), n_known, self._memo, shift, ends, self._out)
+            if turn == len(groups):
+                break
+            if type(values := groups[turn]) is not list:
+                groups[turn:] = map(as_list, groups[turn:])
+            elif (end := ends[turn] + len(values)) > len(self._out):
+                self._out, filled = np.empty(2 * end, np.int32), self._out[: ends[turn]]
+                self._out[: len(filled)] = filled
+            else:  # raises that error
+                self._out[ends[turn] : end] = [self.numbers[value] for value in values]
+                ends[turn + 1], turn = end, turn + 1
+        self._ends += [ends[1:]] * bool(groups)
+
+    def result(self) -> tuple[np.ndarray, np.ndarray, list[Any]]:
+        """The int32 numbers, where each list's start, and the distinct values."""
+        return self._out[: self._ends[-1][-1]], np.concatenate(self._ends), list(self.numbers)
