@@ -19,7 +19,8 @@ def test_after_warmup_nothing_compiles():
     assert "The kernels are in" in run_python(None, "-m", "fastml", "warmup")
     compiled = run_python("""
         import numba.core.event, numpy as np, scipy.sparse
-        from fastml import cluster, ensemble, feature_selection, information, metrics, neighbors, svm, tree
+        from fastml import cluster, ensemble, feature_selection, frequent_patterns, information, metrics
+        from fastml import neighbors, svm, tree
         with numba.core.event.install_recorder("numba:compile") as recorder:
             for dtype in ("f4", "f8"):
                 for n, d in ((30, 3), (5000, 2), (6000, 11), (3000, 100)):
@@ -50,6 +51,10 @@ def test_after_warmup_nothing_compiles():
                         model.fit(X, np.arange(700) % 3).predict(X)
                     metrics.pairwise.sigmoid_kernel(X, X[:9])
                 ensemble.LPBoostClassifier().fit(dense[:30, :2], np.arange(30) % 2).predict(dense[:, :2])
+            for baskets in (dense > 0.5, [range(n % 7, 3000, 500 + n) for n in range(900)]):
+                for kind in ("maximal", "all"):
+                    found = frequent_patterns.frequent_itemsets(baskets, min_count=2, max_len=2, kind=kind)
+                list(found.rules("lift", top_k=3))
         print(sorted({event.data["dispatcher"].__name__ for _, event in recorder.buffer}))
     """)
     assert compiled == "[]"

@@ -90,7 +90,8 @@ def test_kernel_machines_are_optimal_on_avx2_with_bounds_checks(tmp_path):
         sys.path.insert(0, sys.argv[1])
         from machines import assert_optimal, make_classes
         from fastml.svm import SVC
-        for n, d, k, options in [(2503, 5, 2, {"C": 3}), (1201, 67, 3, {"cache_size": 1}), (901, 3, 2, {"kernel": "linear"})]:
+        cases = [(2503, 5, 2, {"C": 3}), (1201, 67, 3, {"cache_size": 1}), (901, 3, 2, {"kernel": "linear"})]
+        for n, d, k, options in cases:
             X, y = make_classes(n, d, k)
             model = SVC(gamma=1 / d, **options).fit(X, y)
             assert_optimal(model, X, y)

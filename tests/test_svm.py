@@ -320,3 +320,20 @@ def test_probabilities_of_random_labels_are_not_learnt_from_the_training_rows(rn
     model = SVC(C=100, gamma=0.3, probability=True, random_state=0).fit(X, y)
     assert model.score(X, y) == 1
     assert model.predict_proba(X).max() < 0.8
+
+
+@pytest.mark.parametrize(("d", "k", "shift"), [(4, 2, 0), (6, 5, 1e6), (70, 3, 0)])
+def test_a_large_batch_gets_the_classes_of_its_decision_values(d, k, shift):
+    """Large batches take a first pass in float32. Half of these rows lie on a boundary, to within its rounding."""
+    X, y = make_classes(3000, d, k)
+    model = SVC(gamma=1 / d).fit(X + shift, y)
+    found = model.predict(X + shift)
+    near, far = (X[chosen][:200] + shift for chosen in (found == found[0], found != found[0]))
+    for _ in range(30):
+        middle = (near + far) / 2
+        is_near = (model.predict(middle) == found[0])[:, None]
+        near, far = np.where(is_near, middle, near), np.where(is_near, far, middle)
+    rows = np.concatenate([near, far, X[:400] + shift])
+    expected = np.concatenate([model.predict(part) for part in np.split(rows, 8)])
+    assert model._machine().has_rough_pass(200 * len(rows))
+    assert_array_equal(model.predict(np.tile(rows, (200, 1))), np.tile(expected, 200))

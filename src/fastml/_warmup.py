@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastml import cluster, ensemble, feature_selection, information, metrics, neighbors, svm, tree
+from fastml import cluster, ensemble, feature_selection, frequent_patterns, information, metrics, neighbors, svm, tree
 from fastml._runtime.progress import steps
 
 SPARSE_METRICS = ("euclidean", "manhattan", "cosine")
@@ -104,14 +104,20 @@ def _ensembles(with_categories: bool) -> None:
 def _machines(dtype: type) -> None:
     X, y = _rows(256, 8, dtype), np.arange(256) % 3
     sparse = csr_array(np.eye(256, dtype=dtype))
-    for rows, kernel in ((X, "rbf"), (X[:64], "rbf"), (sparse, "rbf"), (X, "linear"), (sparse, "precomputed")):
-        rows = rows.toarray() if kernel == "precomputed" else rows
+    for rows, kernel in ((X, "rbf"), (X[:64], "rbf"), (sparse, "rbf"), (X, "linear"), (X @ X.T, "precomputed")):
         svm.SVC(kernel=kernel).fit(rows, y[: rows.shape[0]]).predict(rows)
+    svm.SVC().fit(X, y).predict(np.tile(X, (800, 1)))
     for rows in (X, sparse):
         metrics.pairwise.rbf_kernel(rows)
         svm.LinearSVC(penalty="l1").fit(rows, y).predict(rows)
         svm.LinearSVC().fit(rows[:64], y[:64])
         svm.LinearSVC(loss="hinge", C=0.01).fit(rows[:128], y[:128])
+
+
+def _baskets() -> None:
+    few = frequent_patterns.frequent_itemsets([[2, 3, 4], [2, 3]])
+    few.filter(containing=2).rules().recommend([2])
+    frequent_patterns.frequent_itemsets(np.eye(4000, dtype=bool), min_count=1)
 
 
 def warm_up() -> None:
@@ -123,6 +129,6 @@ def warm_up() -> None:
     jobs += [partial(_cart, name, 3, weight) for name in ("gini", "entropy") for weight in (None, 1.5)]
     jobs += [partial(_cart, "gini", 2, None)]
     jobs += [partial(_cart, name, 0, None) for name in ("squared_error", "poisson", "absolute_error")]
-    jobs += [partial(_ensembles, False), partial(_ensembles, True)]
+    jobs += [partial(_ensembles, False), partial(_ensembles, True), _baskets]
     for job in steps(len(jobs), "Compiling"):
         jobs[job]()

@@ -12,7 +12,8 @@ from scipy.sparse import coo_array, csc_array, csr_array, issparse
 from fastml._inputs.arrays import MOST_SIDE, kernel_ready
 from fastml._inputs.columns import is_missing
 from fastml._inputs.frames import column_labels, frame_values, is_frame, refuse_lazy_frame
-from fastml._kernels.itemsets.baskets import Entries, true_cells
+from fastml._kernels.itemsets.baskets import Entries
+from fastml._kernels.primitives.csr import true_cells
 from fastml._kernels.primitives.objects import Numbering
 from fastml._runtime.memory import require_memory
 
@@ -109,7 +110,7 @@ def _from_matrix(matrix: Any, names: Sequence[Any]) -> Baskets:
         numbers, matrix = matrix, matrix == 1
         if np.count_nonzero(matrix) != np.count_nonzero(numbers):
             row, column = np.unravel_index(np.argmax(numbers != matrix), matrix.shape)
-            raise _refuse_value(numbers[row, column], names[column])
+            raise _refuse_value(numbers[row, column], names[int(column)])
     if not matrix.flags.fnc:
         return _checked(*true_cells(kernel_ready(matrix, bool)), names, True)
     rows, starts = true_cells(kernel_ready(matrix.T, bool))

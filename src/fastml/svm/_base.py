@@ -36,6 +36,12 @@ def as_coefficients(matrix: Any) -> Rows:
     return csr_array(matrix, dtype=FLOAT64) if 0 in matrix.shape else as_sparse(matrix).astype(FLOAT64, copy=False)
 
 
+def in_chunks(machine: Machine, rows: Rows, answer: Callable[[Rows], np.ndarray]) -> np.ndarray:
+    if (n := rows.shape[0]) <= 1 or n <= (size := machine.chunk_rows()):
+        return answer(rows)
+    return np.concatenate([answer(rows[at : at + size]) for at in range(0, n, size)])
+
+
 class KernelMachine(Estimator):
     kernel: Any
     degree: int
@@ -146,14 +152,14 @@ class KernelMachine(Estimator):
             _derived={},
         )
         if is_called:
-            self.n_features_in_ = shape[1] if len(shape := getattr(X, "shape", ())) == 2 else rows.shape[1]
+            self.n_features_in_ = X.shape[1] if len(getattr(X, "shape", ())) == 2 else rows.shape[1]
 
     def _machine(self) -> Machine:
         """Made on first use, and again if the support vectors or their coefficients have been replaced."""
         made = self._derived.get("machine")
         if made is None or made[1] is not self.support_vectors_ or made[2] is not self.dual_coef_:
             function, counts = KernelFunction(*self._function), np.array(self._counts)
-            is_given, coefs = function.name == "precomputed", as_coefficients(self.dual_coef_)
+            is_given, coefs = function.name == "precomputed", as_dense(as_coefficients(self.dual_coef_))
             vectors = np.asarray(self.support_) if is_given else as_coefficients(self.support_vectors_)
             n, n_columns = counts.sum(), () if is_given else (self.n_features_in_,)
             if vectors.shape != (n, *n_columns) or coefs.shape != (len(counts) - 1, n):
@@ -163,19 +169,20 @@ class KernelMachine(Estimator):
             self._derived["machine"] = made
         return made[0]
 
-    def _from_decisions(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """`finish` of the decision values, (n_rows, n_pairs), taken in chunks of rows."""
+    def _queries(self, X: Any) -> tuple[Machine, Rows, np.ndarray]:
+        """The machine, X as it takes rows, and the intercepts."""
         self._require_fitted()
+        rows = self._new_rows(X) if self._fit_items is None else self._called(X, self._fit_items)
+        machine, intercepts = self._machine(), kernel_ready(np.asarray(self.intercept_), FLOAT64)
+        if intercepts.shape != (machine.n_pairs,):
+            raise ValueError(f"intercept_ must have {machine.n_pairs} values, as in fit.")
+        return machine, as_dense(rows) if self._function[0] == "precomputed" else rows, intercepts
+
+    def _from_decisions(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """`finish` of the decision values, (n_rows, n_pairs)."""
         with thread_limit(self.n_jobs):
-            rows = self._new_rows(X) if self._fit_items is None else self._called(X, self._fit_items)
-            rows = as_dense(rows) if self._function[0] == "precomputed" else rows
-            machine, intercepts = self._machine(), kernel_ready(self.intercept_, FLOAT64)
-            if intercepts.shape != (machine.n_pairs,):
-                raise ValueError(f"intercept_ must have {machine.n_pairs} values, as in fit.")
-            if (n := rows.shape[0]) == 1 or n <= (size := machine.chunk_rows()):
-                return finish(machine.decisions(rows, intercepts))
-            starts = range(0, n, size)
-            return np.concatenate([finish(machine.decisions(rows[at : at + size], intercepts)) for at in starts])
+            machine, rows, intercepts = self._queries(X)
+            return in_chunks(machine, rows, lambda some: finish(machine.decisions(some, intercepts)))
 
     @property
     def coef_(self) -> Any:

@@ -13,7 +13,7 @@ from fastml._inputs.targets import WeightedClasses
 from fastml._kernels.svm.decisions import count_votes
 from fastml._kernels.svm.platt import fit_sigmoids, probabilities
 from fastml._runtime.threads import thread_limit
-from fastml.svm._base import KernelMachine
+from fastml.svm._base import KernelMachine, in_chunks
 
 
 class SVC(Classifier, KernelMachine):
@@ -144,7 +144,18 @@ class SVC(Classifier, KernelMachine):
         """The class that wins the most pairs. It need not be the one to which `predict_proba` gives the most."""
         if self.break_ties and not self._is_one_against_rest():
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        winners = self._from_decisions(X, self._winners)
+        with thread_limit(self.n_jobs):
+            machine, rows, intercepts = self._queries(X)
+
+            def exact(some: Any) -> np.ndarray:
+                return self._winners(machine.decisions(some, intercepts))
+
+            if not machine.has_rough_pass(rows.shape[0]):
+                return self.classes_.take(in_chunks(machine, rows, exact))
+            winners = in_chunks(machine, rows, lambda some: machine.clear_winners(some, intercepts))
+            doubtful, winners = np.flatnonzero(winners < 0), 1 - winners if machine.n_pairs == 1 else winners
+            if len(doubtful):
+                winners[doubtful] = in_chunks(machine, rows[doubtful], exact)
         return self.classes_.take(winners)
 
     @available_if(_has_probabilities)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._kernels.primitives import simd
+from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._runtime.compile import callable_too, inlined
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 from fastml._runtime.memory import aligned_empty, require_memory
@@ -15,7 +16,6 @@ VECTOR_BITS = 64 * WORDS
 END = -1  # of a basket
 READ_LANES = 16  # as many entries may be read after the last
 BLOCK_ENTRIES = 2**16
-CELLS = 64
 
 
 class Entries(NamedTuple):
@@ -71,7 +71,7 @@ def _set_bits(
             for rank in range(len(spare)):
                 simd.store(spare, (rank, 0), simd.splat(0, np.int64, WORDS))
             for basket in range(first, min(first + VECTOR_BITS, n)):
-                word, bit = np.uintp((basket - first) >> 6), 1 << (basket & 63)
+                word, bit = unsigned((basket - first) >> 6), 1 << (basket & 63)
                 for item in entries.items[entries.starts[basket] : entries.starts[basket + 1]]:
                     spare[np.uint32(ranks[np.uint32(item)]), word] |= bit
             for rank in range(len(bitsets)):
@@ -95,17 +95,17 @@ def _fill_lists(
             places[0, basket] = places[1, basket] = place
             for item in entries.items[entries.starts[top + basket] : entries.starts[top + basket + 1]]:
                 if ranks[np.uint32(item)]:
-                    rank = np.uintp(ranks[np.uint32(item)] - 1)
+                    rank = unsigned(ranks[np.uint32(item)] - 1)
                     end = ends[rank]
-                    if end == starts[rank] or lists[np.uintp(end - 1)] != basket:
-                        lists[np.uintp(end)], ends[rank], place = basket, end + 1, place + 1
+                    if end == starts[rank] or lists[unsigned(end - 1)] != basket:
+                        lists[unsigned(end)], ends[rank], place = basket, end + 1, place + 1
             database.baskets[place], place = END, place + 1
         for rank in range(len(ends)):
-            for at in range(np.uintp(starts[rank]), np.uintp(ends[rank])):
-                basket = np.uint32(lists[at])
+            for at in range(unsigned(starts[rank]), unsigned(ends[rank])):
+                basket = signed(np.uint32(lists[at]))
                 database.baskets[np.uint32(places[0, basket])] = rank
                 places[0, basket] += 1
-                lists[at] = places[np.uintp(whole), basket]
+                lists[at] = places[unsigned(whole), basket]
 
 
 class Census:
@@ -147,27 +147,3 @@ class Census:
             database,
         )
         return database
-
-
-@parallel
-def _list_cells(
-    team: np.ndarray, cells: np.ndarray, size: int, counting: bool, starts: np.ndarray, out: np.ndarray
-) -> None:
-    join(team)
-    for block in claim(team):
-        for row in range(block * size, min((block + 1) * size, len(cells))):
-            n = 0 if counting else starts[row]
-            for at in range(0, cells.shape[1], CELLS):
-                found = simd.bits(simd.load_rest(cells[row], at, CELLS) != 0)
-                n = n + simd.count_bits(found) if counting else simd.append_bits(found, at, out, n)
-            if counting:
-                starts[row + 1] = n
-
-
-def true_cells(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The columns in which each row of a contiguous boolean matrix is true, and where each row's start."""
-    cells, starts, size = matrix.view(np.int8), np.zeros(len(matrix) + 1, np.int64), 2**16 // matrix.shape[1] + 1
-    _list_cells(count_blocks(len(cells), size), 0.05 * cells.size, cells, size, True, starts, np.empty(0, np.int32))
-    out = np.empty(np.cumsum(starts, out=starts)[-1], np.int32)
-    _list_cells(count_blocks(len(cells), size), 0.05 * cells.size + len(out), cells, size, False, starts, out)
-    return out, starts

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastml._kernels.itemsets.baskets import END, READ_LANES, WORDS, Database, bitset_width, prefers_bitsets
 from fastml._kernels.primitives import simd
+from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._runtime.compile import inlined, outlined
 
 ALL, CLOSED, MAXIMAL = range(3)
@@ -43,13 +44,13 @@ class Walker(NamedTuple):
 
 @inlined
 def hold(walker: Walker, frame: np.ndarray, item: int) -> None:
-    walker.by_item[PATH, np.uintp(frame[SIZE])], walker.by_item[IS_HELD, np.uintp(item)] = item, 1
+    walker.by_item[PATH, unsigned(frame[SIZE])], walker.by_item[IS_HELD, unsigned(item)] = item, 1
     frame[SIZE] += 1
 
 
 @inlined
 def _keep(walker: Walker, frame: np.ndarray, item: int, count: int, place: int) -> None:
-    kid = walker.kids[np.uintp(frame[STOP])]
+    kid = walker.kids[unsigned(frame[STOP])]
     kid[ITEM], kid[COUNT], kid[PLACE] = item, count, place
     frame[STOP] += 1
 
@@ -72,10 +73,10 @@ def _sort_by_count(kids: np.ndarray) -> None:
         gap = gap // 3 + 1 if gap > 12 else 1
         for start in range(gap, len(kids)):
             at, item, count, place = start, kids[start, ITEM], kids[start, COUNT], kids[start, PLACE]
-            while at >= gap and kids[np.uintp(at - gap), COUNT] > count:
-                kid, other = kids[np.uintp(at)], kids[np.uintp(at - gap)]
+            while at >= gap and kids[unsigned(at - gap), COUNT] > count:
+                kid, other = kids[unsigned(at)], kids[unsigned(at - gap)]
                 kid[ITEM], kid[COUNT], kid[PLACE], at = other[ITEM], other[COUNT], other[PLACE], at - gap
-            kid = kids[np.uintp(at)]
+            kid = kids[unsigned(at)]
             kid[ITEM], kid[COUNT], kid[PLACE] = item, count, place
 
 
@@ -91,8 +92,8 @@ def join_siblings(query: Query, walker: Walker, words: np.ndarray, parent: np.nd
         if other == own:
             frame[NEXT] = frame[STOP]
             continue
-        kid = kids[np.uintp(other)]
-        count = intersect(bitset, words[np.uintp(kid[PLACE]) :], width, walker.words[np.uintp(top) :])
+        kid = kids[unsigned(other)]
+        count = intersect(bitset, words[unsigned(kid[PLACE]) :], width, walker.words[unsigned(top) :])
         if count == total:
             if other < own:
                 return REDUNDANT
@@ -113,7 +114,7 @@ def _read_run(baskets: np.ndarray, places: np.ndarray, turn: int, at: int, run: 
     """
     n, last = 0, len(places) - 1
     while n <= RUN - READ_LANES and turn <= last:
-        simd.prefetch(baskets, places[np.uintp(min(turn + AHEAD, last))])
+        simd.prefetch(baskets, places[unsigned(min(turn + AHEAD, last))])
         items = simd.load(baskets, at, READ_LANES)
         simd.store(run, (0, n), items)
         simd.store(run, (1, n), simd.splat(turn, np.int32, READ_LANES))
@@ -121,7 +122,7 @@ def _read_run(baskets: np.ndarray, places: np.ndarray, turn: int, at: int, run: 
         ends = simd.bits(items == END)
         if ends:
             n, turn = n + simd.lowest_bit(ends), turn + 1
-            at = np.int64(places[np.uintp(min(turn, last))])
+            at = signed(places[unsigned(min(turn, last))])
         else:
             n, at = n + READ_LANES, at + READ_LANES
     return n, turn, at
@@ -130,13 +131,13 @@ def _read_run(baskets: np.ndarray, places: np.ndarray, turn: int, at: int, run: 
 @inlined
 def _count_pairs(baskets: np.ndarray, places: np.ndarray, tally: np.ndarray, touched: np.ndarray) -> int:
     """Add up the items that are read from these places, and list them once each. Return how many."""
-    run, n_touched, turn, at = simd.stack_array(np.int32, 3, RUN), 0, 0, np.int64(places[0])
+    run, n_touched, turn, at = simd.stack_array(np.int32, 3, RUN), 0, 0, signed(places[0])
     while turn < len(places):
         n, turn, at = _read_run(baskets, places, turn, at, run)
         for entry in range(n):
             item = np.uint32(run[0, entry])
             count = tally[item]
-            touched[np.uintp(n_touched)], n_touched, tally[item] = item, n_touched + (count == 0), count + 1
+            touched[unsigned(n_touched)], n_touched, tally[item] = item, n_touched + (count == 0), count + 1
     return n_touched
 
 
@@ -157,13 +158,13 @@ def _deal(
         top += width if width else kid[COUNT]
     for at in range(0, top if width else 0, WORDS):
         simd.store(words, at, simd.splat(0, np.int64, WORDS))
-    run, turn, at = simd.stack_array(np.int32, 3, RUN), 0, np.int64(places[0])
+    run, turn, at = simd.stack_array(np.int32, 3, RUN), 0, signed(places[0])
     while turn < len(places):
         n, turn, at = _read_run(baskets, places, turn, at, run)
         if width:
             for entry in range(n):
-                row = np.int64(run[1, entry])
-                words[np.uintp(tally[np.uint32(run[0, entry])] * WORDS + (row >> 6))] |= 1 << (row & 63)
+                row = signed(run[1, entry])
+                words[unsigned(tally[np.uint32(run[0, entry])] * WORDS + (row >> 6))] |= 1 << (row & 63)
         else:
             for entry in range(n):
                 item = np.uint32(run[0, entry])

@@ -208,9 +208,9 @@ def _search(query: Query, database: Database, gatherer: Gatherer, states: np.nda
         is_halted, n_taken, n_found = streams.queue[HALT], min(int(streams.queue[0]), n_tasks), states[:, N_FOUND].sum()
         if n_found > query.most_found:
             raise MemoryError(
-                f"There are more than max_itemsets={query.most_found:,.0f} itemsets: the search had found at least {n_found:,}, "
-                f"of up to {states[:, LONGEST].max()} items, on reaching item {(n_taken - 1) // query.n_parts + 1:,} of {n:,}. "
-                f"{MEND}; or raise max_itemsets."
+                f"There are more than max_itemsets={query.most_found:,.0f} itemsets: the search had found at least "
+                f"{n_found:,}, of up to {states[:, LONGEST].max()} items, on reaching item "
+                f"{(n_taken - 1) // query.n_parts + 1:,} of {n:,}. {MEND}; or raise max_itemsets."
             )
         gatherer.drain(streams)
         require_memory(

@@ -12,6 +12,7 @@ from fastml._kernels.itemsets.measures import CONFIDENCE, CONSEQUENT, SUPPORT, m
 from fastml._kernels.itemsets.streams import Gatherer, Streams, new_streams, put, room_left, take_task
 from fastml._kernels.itemsets.trie import Trie, path_sums
 from fastml._kernels.primitives import simd
+from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._runtime.compile import inlined, kernel
 from fastml._runtime.launch import claim, join, parallel
 from fastml._runtime.memory import require_memory
@@ -45,9 +46,9 @@ class Wanted(NamedTuple):
 @inlined
 def _slot(index: Index, key: int) -> int:
     """Where the key's node is, or would be."""
-    slot = np.uintp(key & (len(index.table) - 1))
+    slot = unsigned(key & (len(index.table) - 1))
     while index.table[slot] and index.keys[np.uint32(index.table[slot] - 1)] != key:
-        slot = np.uintp(np.int64(slot) + 1 & (len(index.table) - 1))
+        slot = unsigned(signed(slot) + 1 & (len(index.table) - 1))
     return slot
 
 
@@ -80,9 +81,9 @@ def _add_rules(
     """Put the rules of one itemset. Return how many were tried, or -1 if a side is not in the index."""
     keys, sums, untried, node, size, candidates = stack[0], stack[1], stack[2], whole, 0, 0
     while node >= 0:
-        item = np.uint32(trie.items[np.uintp(node)])
-        keys[size], candidates = index.item_keys[item], candidates | np.int64(wanted.allowed[item]) << size
-        node, size = np.int64(trie.parents[np.uintp(node)]), size + 1
+        item = np.uint32(trie.items[unsigned(node)])
+        keys[size], candidates = index.item_keys[item], candidates | signed(wanted.allowed[item]) << size
+        node, size = signed(trie.parents[unsigned(node)]), size + 1
     both, key, longest = index.counts[whole], index.keys[whole], min(wanted.longest, size - 1)
     falls = wanted.metric == CONFIDENCE or wanted.metric == CONSEQUENT
     depth = n_tried = 0
@@ -129,7 +130,7 @@ def _walk(
             if task < 0:
                 break
             for node in nodes[starts[task] : starts[task + 1]]:
-                n = _add_rules(trie, index, wanted, np.int64(node), stack, streams, w)
+                n = _add_rules(trie, index, wanted, signed(node), stack, streams, w)
                 n_tried += n
                 if n < 0:
                     incomplete[0], n_tried = node, LAUNCH_RULES
@@ -178,8 +179,9 @@ def find_rules(
                 )
         if (n_found := gatherer.n_records + len(rules)) > most_rules:
             raise MemoryError(
-                f"There are more than max_rules={most_rules:,} rules: the first {all_starts[min(streams.queue[0], n_tasks)]:,} of "
-                f"{len(nodes):,} itemsets gave {n_found:,}. {MEND}; or raise max_rules."
+                f"There are more than max_rules={most_rules:,} rules: {n_found:,} came from the first "
+                f"{all_starts[min(streams.queue[0], n_tasks)]:,} of {len(nodes):,} itemsets. "
+                f"{MEND}; or raise max_rules."
             )
         require_memory(12 * n_found, f"Storing the first {n_found:,} rules", f"{MEND}.")
     return gatherer.in_order()[0] if top_k is None else rules

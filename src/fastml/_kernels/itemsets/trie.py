@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._runtime.compile import inlined, kernel
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 from fastml._runtime.memory import require_memory
@@ -39,7 +40,7 @@ def _add_subsets(node: int, size: int, count: int, perfect: np.ndarray, ends: np
                 parents, items, counts = trie.parents[end : end + n], trie.items[end:], trie.counts[end:]
                 for at in range(len(parents)):
                     parents[at], items[at], counts[at] = first_parent + at, perfect[m], count
-            end, n = end + n, np.int64(n * (m + 1) / (m + 2 - extra) + 0.5)
+            end, n = end + n, signed(n * (m + 1) / (m + 2 - extra) + 0.5)
         ends[size + extra], first_parent = end, first
 
 
@@ -53,7 +54,7 @@ def _expand(
     nodes, n_perfect, perfect = paths[thread, 0], paths[thread, 1], all_perfect[thread]
     for group in claim(team):
         ends, n_new = all_ends[group][: n_sizes + 1], 0
-        for at in range(np.uintp(starts[group]), np.uintp(starts[group + 1])):
+        for at in range(unsigned(starts[group]), unsigned(starts[group + 1])):
             size, item, count = np.uint32(records[at, 0]), records[at, 1], records[at, 2]
             above = np.uint32(size - 1)
             if count == PERFECT:
@@ -62,13 +63,13 @@ def _expand(
             node = nodes[size] = item if size == 1 else ends[size]
             n_perfect[size], n_new, ends[size] = n_perfect[above] + n_new, 0, ends[size] + 1
             if len(trie.items) and (size > 1 or count):
-                trie.parents[np.uintp(node)], trie.items[np.uintp(node)], trie.counts[np.uintp(node)] = (
+                trie.parents[unsigned(node)], trie.items[unsigned(node)], trie.counts[unsigned(node)] = (
                     nodes[above],
                     item,
                     count,
                 )
             if count and n_perfect[size]:
-                _add_subsets(node, np.int64(size), count, perfect[: n_perfect[size]], ends, trie)
+                _add_subsets(node, signed(size), count, perfect[: n_perfect[size]], ends, trie)
 
 
 def expand_records(records: np.ndarray, task_starts: np.ndarray, n_items: int, n_sizes: int) -> Trie:
@@ -134,7 +135,7 @@ def path_sums(trie: Trie, values: np.ndarray) -> np.ndarray:
 
 
 def from_matrices(matrices: list[np.ndarray], n_items: int) -> tuple[Trie, np.ndarray]:
-    """A trie without counts for the rows of these matrices, of 1, 2, ... items, and each row's node. Paths are not shared."""
+    """A trie for the rows of these matrices, of 1, 2, ... items, with no counts or shared paths; and their nodes."""
     tips, found = np.concatenate([matrix[:, 0] for matrix in matrices]), [matrices[0][:, 0]]
     parents, items, levels = [np.full(n_items, -1)], [np.arange(n_items)], [0, n_items]
     for done, matrix in enumerate(matrices[1:], 1):

@@ -1,14 +1,17 @@
-"""Sparse rows in kernels: exact distances between two, and estimates from one to many through an inverted index."""
+"""Sparse rows in kernels: made from a mask; exact distances between two; estimates to many by an inverted index."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.metrics import Cosine, Manhattan, Metric, unit_scale
 from fastml._runtime.compile import inlined, kernel, outlined
+from fastml._runtime.launch import claim, count_blocks, join, parallel
 from fastml._runtime.memory import scratch
 
 Sparse = Any  # a SciPy CSR array with sorted, distinct int32 indices
+CELLS = 64
 
 
 class Csr(NamedTuple):
@@ -105,3 +108,27 @@ def estimate_nanoseconds(rows: Expanded, others: Expanded, inverted: Csr) -> flo
     columns = rows.embedded.columns
     shared = (inverted.starts[1:][columns] - inverted.starts[columns]).sum()
     return float(shared + len(rows.terms) * len(others.terms))
+
+
+@parallel
+def _list_cells(
+    team: np.ndarray, cells: np.ndarray, size: int, counting: bool, starts: np.ndarray, out: np.ndarray
+) -> None:
+    join(team)
+    for block in claim(team):
+        for row in range(block * size, min((block + 1) * size, len(cells))):
+            n = 0 if counting else starts[row]
+            for at in range(0, cells.shape[1], CELLS):
+                found = simd.bits(simd.load_rest(cells[row], at, CELLS) != 0)
+                n = n + simd.count_bits(found) if counting else simd.append_bits(found, at, out, n)
+            if counting:
+                starts[row + 1] = n
+
+
+def true_cells(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The columns in which each row of a contiguous boolean matrix is true, and where each row's start."""
+    cells, starts, size = matrix.view(np.int8), np.zeros(len(matrix) + 1, np.int64), 2**16 // matrix.shape[1] + 1
+    _list_cells(count_blocks(len(cells), size), 0.05 * cells.size, cells, size, True, starts, np.empty(0, np.int32))
+    out = np.empty(np.cumsum(starts, out=starts)[-1], np.int32)
+    _list_cells(count_blocks(len(cells), size), 0.05 * cells.size + len(out), cells, size, False, starts, out)
+    return out, starts

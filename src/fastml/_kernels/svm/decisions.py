@@ -1,23 +1,23 @@
 """Decision values of kernel machines, in float64, with each support vector's kernel value computed once; and votes."""
 
+import math
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from fastml._kernels.linear.design import linear_scores
-from fastml._kernels.pairwise.dense import BLOCK_STEPS
 from fastml._kernels.pairwise.gram import Gram, fill_values
 from fastml._kernels.pairwise.matrices import Rows
-from fastml._kernels.pairwise.points import GivenPoints, KernelFunction, Points, as_points
+from fastml._kernels.pairwise.points import MOST_FILLED, GivenPoints, KernelFunction, Points, as_points
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.metrics import LANES
 from fastml._kernels.primitives.tile import ROWS, WIDTH
 from fastml._runtime.compile import inlined, kernel
 from fastml._runtime.launch import claim, count_blocks, join, parallel, shared_block_size
 from fastml._runtime.threads import thread_count
 
-MOST_BLOCK_ROWS = 96
+LANES = 16
+MOST_BLOCK_ROWS, BLOCK_NANOSECONDS = 96, 4e7
+ROUGH_NANOSECONDS = 2e7  # from here on, a first pass in float32 pays
 CHUNK_VALUES = 2**20  # of the prepared rows and their decisions
 
 
@@ -34,7 +34,7 @@ def _fill_decisions(
     """Each group has the panels from `starts[group]`, and `coefs` is (n_panels, n_groups - 1, WIDTH)."""
     thread = join(team)
     table, sums, n_groups = tables[thread], all_sums[thread], len(starts) - 1
-    values, numbers = simd.stack_array(np.float64, ROWS, WIDTH), simd.stack_array(np.int32, None, MOST_BLOCK_ROWS)
+    values, numbers = simd.stack_array(panels.dtype, ROWS, WIDTH), simd.stack_array(np.int32, None, MOST_BLOCK_ROWS)
     for block in claim(team):
         top = block * len(sums)
         ids = numbers[: min(len(sums), len(out) - top)]
@@ -52,9 +52,8 @@ def _fill_decisions(
                         found = simd.load(values, (r, 0), WIDTH)
                         for other in range(n_groups - 1):
                             total = simd.folded_products(found, simd.load(coefs, (p, other, 0), WIDTH), LANES)
-                            simd.store(
-                                sums, (first + r, other, 0), simd.load(sums, (first + r, other, 0), LANES) + total
-                            )
+                            at = first + r, other, 0
+                            simd.store(sums, at, simd.load(sums, at, LANES) + simd.convert(total, np.float64))
             for other in range(n_groups - 1):
                 pair = pair_number(other, group, n_groups) if other < group else pair_number(group, other + 1, n_groups)
                 for i in range(len(ids)):
@@ -76,6 +75,49 @@ def count_votes(decisions: np.ndarray, with_margins: bool, out: np.ndarray) -> N
             out[i, own] = n_votes + (margin / (3 * (abs(margin) + 1)) if with_margins else 0.0)
 
 
+@kernel
+def _find_clear_winners(decisions: np.ndarray, n_groups: int, doubt: float, out: np.ndarray) -> None:
+    """The group that wins each of its pairs by more than `doubt`, or -1."""
+    for i in range(len(out)):
+        best = n_clear = 0
+        for other in range(1, n_groups):
+            best = other if decisions[i, np.uintp(pair_number(best, other, n_groups))] < 0 else best
+        for other in range(n_groups - 1):
+            pair = pair_number(other, best, n_groups) if other < best else pair_number(best, other + 1, n_groups)
+            margin = -decisions[i, np.uintp(pair)] if other < best else decisions[i, np.uintp(pair)]
+            n_clear += margin > doubt
+        out[i] = best if n_clear == n_groups - 1 else -1
+
+
+class _Packed:
+    """Support vectors in panels, each group's filled up with coefficients of 0."""
+
+    def __init__(self, points: Points, ids: np.ndarray, counts: np.ndarray, coefs: np.ndarray) -> None:
+        starts = np.concatenate(([0], np.cumsum(-(-counts // WIDTH))))
+        places = np.arange(len(ids)) + np.repeat(starts[:-1] * WIDTH - (np.cumsum(counts) - counts), counts)
+        point_ids, spread = (
+            np.zeros(starts[-1] * WIDTH, np.int32),
+            np.zeros((starts[-1], len(coefs), WIDTH), points.dtype),
+        )
+        point_ids[places], spread[places // WIDTH, :, places % WIDTH] = ids, coefs.T
+        self.points, self._arrays, self._n_others = (
+            points,
+            (point_ids, points.panels(point_ids), starts, spread),
+            len(coefs),
+        )
+        self.row_nanoseconds = len(point_ids) * (points.each + 0.03 * len(coefs))
+
+    def decisions(self, X: Rows, intercepts: np.ndarray) -> np.ndarray:
+        points, n, n_threads = self.points, X.shape[0], 1
+        if (size := n) > ROWS:
+            most = min(MOST_BLOCK_ROWS if points.steps > 32 else 24, int(BLOCK_NANOSECONDS / self.row_nanoseconds))
+            n_threads, size = thread_count(), shared_block_size(n, most, ROWS)
+        sums, out = np.empty((n_threads, size, self._n_others, LANES)), np.empty((n, len(intercepts)))
+        arrays = *self._arrays, intercepts, points.tables(n_threads), sums, out
+        _fill_decisions(count_blocks(n, size), n * self.row_nanoseconds, points.against(X), *arrays)
+        return out
+
+
 class Machine:
     """The decision functions of all pairs of groups, from their support vectors, by group, and coefficients.
 
@@ -83,51 +125,53 @@ class Machine:
     """
 
     def __init__(
-        self, function: KernelFunction, vectors: Rows, counts: np.ndarray, coefs: Rows, weights: Rows | None
+        self, function: KernelFunction, vectors: Rows, counts: np.ndarray, coefs: np.ndarray, weights: Rows | None
     ) -> None:
         self.function, self.vectors, self.counts, self.coefs, self.weights = function, vectors, counts, coefs, weights
-        self.n_pairs = len(counts) * (len(counts) - 1) // 2
+        self.n_pairs, self._n_vectors = len(counts) * (len(counts) - 1) // 2, vectors.shape[0]
+
+    def _pack(self, dtype: type) -> _Packed:
+        if self.function.name == "precomputed":
+            return _Packed(GivenPoints(self.vectors.max() + 1, np.empty((0, 0))), self.vectors, self.counts, self.coefs)
+        return _Packed(
+            as_points(self.function, self.vectors, dtype), np.arange(self._n_vectors), self.counts, self.coefs
+        )
 
     @cached_property
-    def _packed(self) -> tuple[Points, tuple[Any, ...]]:
-        counts, n = self.counts, self.vectors.shape[0]
-        starts = np.concatenate(([0], np.cumsum(-(-counts // WIDTH))))
-        places = np.arange(n) + np.repeat(starts[:-1] * WIDTH - (np.cumsum(counts) - counts), counts)
-        point_ids, coefs = np.zeros(starts[-1] * WIDTH, np.int32), np.zeros((starts[-1], len(counts) - 1, WIDTH))
-        given = self.function.name == "precomputed"
-        point_ids[places] = self.vectors if given else np.arange(n)
-        coefs[places // WIDTH, :, places % WIDTH] = (
-            self.coefs if type(self.coefs) is np.ndarray else self.coefs.toarray()
-        ).T
-        points = (
-            GivenPoints(point_ids.max() + 1, np.empty((0, 0)))
-            if given
-            else as_points(self.function, self.vectors, float)
+    def _exact(self) -> _Packed:
+        return self._pack(np.float64)
+
+    @cached_property
+    def _rough(self) -> tuple[_Packed, float]:
+        """With a bound on its decision values' errors: as if all the roundings of a value, and all values, added up."""
+        with np.errstate(over="ignore"):
+            packed = self._pack(np.float32)
+        errors = (
+            np.abs(self.coefs) * packed.points.errors()[: self._n_vectors] * (8 * math.sqrt(self.vectors.shape[1]) + 8)
         )
-        return points, (point_ids, points.panels(point_ids), starts, coefs)
+        groups = np.split(errors, np.cumsum(self.counts)[:-1], axis=1)
+        return packed, 2 * float(np.max([group.sum(axis=1) for group in groups])) + 1e-30
 
     def chunk_rows(self) -> int:
         """How many rows to ask for at once."""
-        n_groups = len(self.counts)
-        width = 0 if self.weights is not None or not self.vectors.shape[0] else self._packed[0].n_lines
-        return max(CHUNK_VALUES // (width + n_groups * n_groups // 2), 4 * MOST_BLOCK_ROWS if n_groups < 200 else 1)
+        is_dense = type(self.vectors) is np.ndarray or self.vectors.nnz > MOST_FILLED * math.prod(self.vectors.shape)
+        width = self.vectors.shape[-1] if is_dense and self.weights is None and self.vectors.ndim == 2 else 0
+        return max(CHUNK_VALUES // (width + self.n_pairs + 1), 4 * MOST_BLOCK_ROWS if self.n_pairs < 20_000 else 1)
 
     def decisions(self, X: Rows, intercepts: np.ndarray) -> np.ndarray:
         """(n_rows, n_pairs)."""
-        n = X.shape[0]
         if self.weights is not None:
             return linear_scores(X, self.weights, intercepts)
-        if not self.vectors.shape[0]:
-            return np.tile(intercepts, (n, 1))
-        (points, packed), n_others = self._packed, len(self.counts) - 1
-        n_values, out, n_threads, block_rows = len(packed[0]), np.empty((n, len(intercepts))), 1, n
-        if n > ROWS:
-            most = min(MOST_BLOCK_ROWS if points.steps > 32 else 24, int(BLOCK_STEPS / n_values / points.steps))
-            n_threads, block_rows = thread_count(), shared_block_size(n, most, ROWS)
-        nanoseconds, sums = (
-            n * n_values * (points.each + 0.03 * n_others),
-            np.empty((n_threads, block_rows, n_others, LANES)),
-        )
-        gram, tables = points.against(X), points.tables(n_threads)
-        _fill_decisions(count_blocks(n, block_rows), nanoseconds, gram, *packed, intercepts, tables, sums, out)
+        return self._exact.decisions(X, intercepts) if self._n_vectors else np.tile(intercepts, (X.shape[0], 1))
+
+    def has_rough_pass(self, n_rows: int) -> bool:
+        """Whether `clear_winners` is worth asking about so many rows."""
+        if n_rows < 256 or self.function.name != "rbf" or type(self.vectors) is not np.ndarray:
+            return False
+        return n_rows * self._n_vectors * (self.vectors.shape[1] + 16) / 50 > ROUGH_NANOSECONDS and self._rough[1] < 0.5
+
+    def clear_winners(self, X: Rows, intercepts: np.ndarray) -> np.ndarray:
+        """For each row, the group that float32 proves to have positive decisions against all others, or -1."""
+        (packed, doubt), out = self._rough, np.empty(X.shape[0], np.int64)
+        _find_clear_winners(packed.decisions(X, intercepts), len(self.counts), doubt, out)
         return out

@@ -1,4 +1,4 @@
-"""The linear SVM with the L2 penalty, by exact steps on one row's dual coefficient at a time: for wide, sparse rows."""
+"""The linear SVM with the L2 penalty, by steps on one row's dual coefficient at a time: for wide or sparse rows."""
 
 import itertools
 from collections.abc import Iterator
@@ -8,11 +8,13 @@ import numpy as np
 from fastml._kernels.linear.design import Design, as_design
 from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.primitives.random import shuffle
+from fastml._kernels.primitives.simd import unsigned
 from fastml._kernels.svm.linear_problems import PROVEN_SHARE, LinearProblems, Sweeps
 from fastml._runtime.compile import kernel
 
 COEF, COST, SOFTNESS, RATE = range(4)  # the columns of `rows`; a cost has the label's sign
 AHEAD = 4
+OVER_RELAXATION = (1.3, 1.5)  # for the squared and the plain hinge: longer steps save up to half of the sweeps
 
 
 @kernel
@@ -26,7 +28,7 @@ def _sweep(
     design: Design, rows: np.ndarray, one: float, is_hinge: bool, weights: np.ndarray, last: int, active: np.ndarray,
     margin: float, stream: int,
 ) -> tuple[int, float, float, float]:  # fmt: skip
-    """Visit the active rows in a random order, and move to the front those that no slope above `margin` holds at a bound.
+    """Visit the active rows in a random order, and move to the front those not held at a bound by over `margin`.
 
     `weights[last]` is the intercept's. Return how many stay active, the largest violation of optimality, and the
     duality gap and the loss, as each row saw them.
@@ -34,7 +36,7 @@ def _sweep(
     shuffle(active, stream)
     n_kept, largest, gap, loss, intercept = 0, 0.0, 0.0, 0.0, weights[last] * one
     for turn in range(len(active)):
-        i = np.uint32(active[turn])
+        i = unsigned(active[turn])
         design.prefetch_row(active[min(turn + AHEAD, len(active) - 1)])
         coef, cost, sign = rows[i, COEF], abs(rows[i, COST]), np.copysign(1.0, rows[i, COST])
         slack = 1 - sign * (design.dot_row(i, weights) + intercept)
@@ -62,7 +64,7 @@ def dual_sweeps(X: Rows, problems: LinearProblems, seed: int) -> Sweeps:
         rows[:, COST] = costs = problems.signed_costs(problem)
         if not problems.is_hinge:
             rows[:, SOFTNESS] = 0.5 / np.abs(costs).clip(1e-300)
-        rows[:, RATE] = 1 / (squares + rows[:, SOFTNESS]).clip(1e-300)
+        rows[:, RATE] = OVER_RELAXATION[problems.is_hinge] / (squares + rows[:, SOFTNESS]).clip(1e-300)
         active, n_active, margin, least_gap, n_visits = np.arange(n, dtype=np.int32), n, np.inf, 0.0, 0
         for sweep in itertools.count():
             some, n_visits = active[:n_active], n_visits + n_active

@@ -3,8 +3,10 @@
 import math
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fastml._kernels.pairwise.matrices import Rows
+from fastml._kernels.primitives.csr import true_cells
 from fastml._kernels.primitives.metrics import LANES
 from fastml._kernels.svm.coordinates import coordinate_sweeps
 from fastml._kernels.svm.dual import dual_sweeps
@@ -34,12 +36,25 @@ def _solve_by_sweeps(sweeps: Sweeps, max_iter: int, fit: LinearFit, label: str |
         stopping[0] = True  # for the other threads, after Ctrl-C
 
 
+def _sparse_if_faster(X: Rows) -> Rows:
+    if (
+        type(X) is not np.ndarray
+        or X.shape[1] < 100
+        or X.size > 2**31 - 1
+        or (X[:: len(X) // 64 + 1] != 0).mean() > 0.25
+    ):
+        return X
+    columns, starts = true_cells(stored := X != 0)
+    return csr_array((X[stored], columns, starts.astype(np.int32)), shape=X.shape)
+
+
 def solve_linear(X: Rows, problems: LinearProblems, is_l1: bool, seed: int, label: str | None) -> LinearFit:
     n, (n_rows, n_features) = len(problems.slope_shares), X.shape
     fit = LinearFit(np.zeros((n, n_features + 1)), np.zeros(n, np.int64), np.zeros(n, bool))
     if is_l1:
         _solve_by_sweeps(coordinate_sweeps(X, problems, seed), problems.max_iter, fit, label)
         return fit
+    X = _sparse_if_faster(X)
     if n_rows > EXACT_ROWS and (
         n_rows < n_features or ((problems.is_hinge or type(X) is not np.ndarray) and n_rows < 20 * n_features)
     ):

@@ -88,7 +88,7 @@ class Trainer:
 
     def _fit(self, order: np.ndarray, starts: np.ndarray, targets: np.ndarray | None) -> Fitted:
         coefs, intercepts, n_steps, converged = self._solver.solve(order, starts, self.bounds, targets)
-        places = coefs.any(axis=0)[order].nonzero()[0]
+        places = np.flatnonzero(np.count_nonzero(coefs, axis=0)[order])
         support, ends, weights = order[places], places.searchsorted(starts), None
         coefs, counts = coefs.take(support, axis=1), ends[1:] - ends[:-1]
         vectors = support if self.function.name == "precomputed" else self.X[support].astype(np.float64, copy=False)

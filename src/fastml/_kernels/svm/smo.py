@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.simd import Vec
+from fastml._kernels.primitives.simd import Vec, signed
 from fastml._kernels.svm.desk import (
     CHOSEN,
     COEF,
@@ -39,7 +39,7 @@ def _tagged(values: Vec, members: Vec) -> Vec:
 
 @inlined
 def _member(keys: Vec) -> int:
-    return MEMBER_BITS - (np.float32(simd.lane_max(keys)).view(np.int32) & MEMBER_BITS)
+    return MEMBER_BITS - signed(np.float32(simd.lane_max(keys)).view(np.int32) & MEMBER_BITS)
 
 
 @inlined
