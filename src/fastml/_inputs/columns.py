@@ -11,12 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml._kernels.primitives.objects import Numbering
+
 EXACT_BELOW = 2**53  # float64 holds every integer of a smaller size
 SECOND = 10**9  # in nanoseconds
 DAY = 86_400  # in seconds
 EPOCH = dt.datetime(1970, 1, 1)
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 HASHED_FROM = 1000  # fewer fixed-width strings are quicker through a dict
+NUMBERED_FROM = 2000
 HASH_BITS = 14
 
 NUMBERS, DATES = "numbers", "dates"
@@ -181,7 +184,10 @@ def _from_fixed_width(strings: np.ndarray) -> Column:
 def _count_off(values: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
     codes: dict[Any, int] = defaultdict(count().__next__)
     try:
-        return np.fromiter(map(codes.__getitem__, values), np.intp, len(values)), list(codes)
+        if len(values) < NUMBERED_FROM:
+            return np.fromiter(map(codes.__getitem__, values), np.intp, len(values)), list(codes)
+        (numbering := Numbering(len(values))).extend([values])
+        return numbering.result()[0].astype(np.intp), list(numbering.numbers)
     except TypeError as error:
         raise TypeError(
             f"holds a value that cannot be a category ({error}). Each value in the X argument must be a string, "

@@ -4,7 +4,7 @@ import gc
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,8 @@ def no_collections() -> Iterator[None]:
 
 class Catalogue:
     """`values` are in the order in which they are shown, and `places` has each of the trie's items' place there."""
+
+    given_sets: np.ndarray | None = None  # of the nodes, if the user has made them already
 
     def __init__(
         self, trie: Trie, values: Sequence[Any], places: np.ndarray, n_baskets: float, counts: np.ndarray | None = None
@@ -94,11 +96,24 @@ class Catalogue:
 
     def sets(self, nodes: np.ndarray) -> np.ndarray:
         """Of sorted nodes, as an array of frozensets."""
+        if self.given_sets is not None:
+            return self.given_sets[nodes]
         n_bytes = 250 * len(nodes) + 50 * self._n_entries(nodes)
         require_memory(n_bytes, f"A frozenset for each of {len(nodes):,} itemsets", "Filter them, or use to_polars().")
-        rows = (zip(*self._objects.take(matrix.T).tolist(), strict=True) for matrix in self.matrices(nodes, CHUNK))
         with no_collections():
+            if len(nodes) and nodes[-1] < 3 * len(nodes):
+                return self._first_sets(int(nodes[-1]) + 1)[nodes]
+            rows = (zip(*self._objects.take(matrix.T).tolist(), strict=True) for matrix in self.matrices(nodes, CHUNK))
             return np.fromiter(map(frozenset, chain.from_iterable(rows)), object, len(nodes))
+
+    def _first_sets(self, n: int) -> np.ndarray:
+        """Each from its parent's, which takes a quarter of the time of hashing all its items."""
+        parents, items, _, levels = self.trie
+        sets = np.empty(max(n, levels[1]), object)
+        sets[: levels[1]] = [frozenset((self.values[place],)) for place in self.places.tolist()]
+        for start, stop in pairwise(levels[1:].clip(max=n).tolist()):
+            np.bitwise_or(sets[parents[start:stop]], sets[items[start:stop]], out=sets[start:stop])
+        return sets
 
     def lists(self, nodes: np.ndarray) -> Any:
         """Of sorted nodes, as a polars series of lists. Strings become an Enum."""

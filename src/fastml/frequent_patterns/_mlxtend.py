@@ -134,6 +134,8 @@ def _catalogue(supports: dict[frozenset[Any], float]) -> tuple[Catalogue, np.nda
     counts = np.zeros(len(trie.items))
     counts[nodes], n = _as_counts(np.fromiter(supports.values(), float, len(supports))[order])
     catalogue = Catalogue(trie, values, np.arange(len(values)), n, counts)
+    catalogue.given_sets = np.empty(len(counts), object)
+    catalogue.given_sets[nodes] = np.fromiter(supports, object, len(supports))[order]
     catalogue.index = make_index(trie, nodes, counts, n)
     return catalogue, np.sort(nodes)
 
