@@ -12,6 +12,7 @@ import numpy as np
 from fastml._kernels.itemsets.baskets import END, READ_LANES, WORDS, Database, bitset_width, prefers_bitsets
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.simd import signed, unsigned
+from fastml._kernels.primitives.sorting import comes_after
 from fastml._runtime.compile import inlined, outlined
 
 ALL, CLOSED, MAXIMAL = range(3)
@@ -73,7 +74,9 @@ def _sort_by_count(kids: np.ndarray) -> None:
         gap = gap // 3 + 1 if gap > 12 else 1
         for start in range(gap, len(kids)):
             at, item, count, place = start, kids[start, ITEM], kids[start, COUNT], kids[start, PLACE]
-            while at >= gap and kids[unsigned(at - gap), COUNT] > count:
+            while at >= gap and comes_after(
+                kids[unsigned(at - gap), COUNT], kids[unsigned(at - gap), ITEM], count, item
+            ):
                 kid, other = kids[unsigned(at)], kids[unsigned(at - gap)]
                 kid[ITEM], kid[COUNT], kid[PLACE], at = other[ITEM], other[COUNT], other[PLACE], at - gap
             kid = kids[unsigned(at)]
@@ -207,13 +210,13 @@ def read_baskets(query: Query, database: Database, walker: Walker, depth: int) -
         tally[np.uint32(item)] = 0
     n_kids, size = frame[STOP] - frame[FIRST], depth + 1 if query.kind == ALL else frame[SIZE]
     frame[WIDTH] = 0
+    _sort_by_count(walker.kids[frame[NEXT] : frame[STOP]])
     are_leaves = frame[NEXT] == frame[STOP] or size + (query.kind == ALL) >= query.max_len
     if status == REDUNDANT or are_leaves:
         return status
     if prefers_bitsets(total, n_kids, n_entries):
         frame[WIDTH] = bitset_width(total)
         frame[WORD_TOP] += (n_kids + 2) * frame[WIDTH]
-        _sort_by_count(walker.kids[frame[NEXT] : frame[STOP]])
     else:
         frame[LIST_TOP] += n_entries + 1
     if frame[WORD_TOP] + frame[WIDTH] > len(walker.words) or frame[LIST_TOP] > len(walker.lists):
