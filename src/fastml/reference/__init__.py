@@ -7,16 +7,32 @@ from fastml.reference.adaboost import adaboost_predict, adaboost_r2, adaboost_sa
 from fastml.reference.apriori import apriori, association_rules, rule_measures
 from fastml.reference.boosting import binned_boosting, boosting_scores, gradient_boosting
 from fastml.reference.cart import cart, cart_apply, cart_predict, cart_pruning_path
+from fastml.reference.cluster_scores import (
+    adjusted_rand_score,
+    calinski_harabasz_score,
+    davies_bouldin_score,
+    normalized_mutual_info_score,
+    silhouette_samples,
+)
+from fastml.reference.dbscan import dbscan, dbscan_predict
+from fastml.reference.denclue import denclue, denclue_predict, kernel_density
+from fastml.reference.diana import diana, divisive_coefficient
 from fastml.reference.feature_selection import mutual_info_classif, mutual_info_regression, r_regression
 from fastml.reference.forest import bagged_trees, forest_average
 from fastml.reference.information import conditional_entropy, entropy, gain_ratio, gini, information_gain
 from fastml.reference.kmeans import kmeans, kmeans_plusplus, minibatch_step
 from fastml.reference.linear_svm import linear_svm, linear_svm_objective
+from fastml.reference.linkage import cut_tree, lance_williams, linkage
 from fastml.reference.lpboost import lpboost, lpboost_vote
+from fastml.reference.lvq import lvq
+from fastml.reference.medoids import medoid_cost, pam_swap, swap_costs
+from fastml.reference.mixture import Mixture, gaussian_mixture, mixture_expectation
 from fastml.reference.multiway import c45, id3, multiway_proba
 from fastml.reference.neighbors import kneighbors, knn_probabilities, knn_regression, radius_neighbors
+from fastml.reference.optics import optics, optics_dbscan
 from fastml.reference.pairwise import (
     cosine_similarity,
+    gower_distances,
     linear_kernel,
     pairwise_distances,
     pairwise_distances_argmin_min,
@@ -29,15 +45,18 @@ from fastml.reference.platt import couple_pairs, platt_probability, platt_sigmoi
 from fastml.reference.smo import smo, svc, svc_decisions, svc_predict, svc_votes, svr
 
 __all__ = [
+    "Mixture",
     "adaboost_predict",
     "adaboost_r2",
     "adaboost_samme",
+    "adjusted_rand_score",
     "apriori",
     "association_rules",
     "bagged_trees",
     "binned_boosting",
     "boosting_scores",
     "c45",
+    "calinski_harabasz_score",
     "cart",
     "cart_apply",
     "cart_predict",
@@ -45,29 +64,49 @@ __all__ = [
     "conditional_entropy",
     "cosine_similarity",
     "couple_pairs",
+    "cut_tree",
+    "davies_bouldin_score",
+    "dbscan",
+    "dbscan_predict",
+    "denclue",
+    "denclue_predict",
+    "diana",
+    "divisive_coefficient",
     "entropy",
     "forest_average",
     "gain_ratio",
+    "gaussian_mixture",
     "gini",
+    "gower_distances",
     "gradient_boosting",
     "id3",
     "information_gain",
+    "kernel_density",
     "kmeans",
     "kmeans_plusplus",
     "kneighbors",
     "knn_probabilities",
     "knn_regression",
+    "lance_williams",
     "linear_kernel",
     "linear_svm",
     "linear_svm_objective",
+    "linkage",
     "lpboost",
     "lpboost_vote",
+    "lvq",
+    "medoid_cost",
     "minibatch_step",
+    "mixture_expectation",
     "multiway_proba",
     "mutual_info_classif",
     "mutual_info_regression",
+    "normalized_mutual_info_score",
+    "optics",
+    "optics_dbscan",
     "pairwise_distances",
     "pairwise_distances_argmin_min",
+    "pam_swap",
     "pdist",
     "platt_probability",
     "platt_sigmoid",
@@ -77,10 +116,12 @@ __all__ = [
     "rbf_kernel",
     "rule_measures",
     "sigmoid_kernel",
+    "silhouette_samples",
     "smo",
     "svc",
     "svc_decisions",
     "svc_predict",
     "svc_votes",
     "svr",
+    "swap_costs",
 ]

@@ -1,6 +1,7 @@
 """Distances between rows, each formed from the differences of the coordinates, and kernels."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,8 +23,8 @@ def pairwise_distances(X: ArrayLike, Y: ArrayLike | None = None, metric: str = "
         X by default. When Y is X, the diagonal is zero.
     metric : str
         "euclidean" ("l2"), "sqeuclidean", "manhattan" ("cityblock", "l1"), "chebyshev", "minkowski", "hamming",
-        "cosine", "correlation" or "haversine" (latitude and longitude in radians). A row without a direction (zero for
-        cosine, constant for correlation) is at distance 1 from every row.
+        "cosine", "correlation", "haversine" (latitude and longitude in radians) or "gower" (see `gower_distances`). A
+        row without a direction (zero for cosine, constant for correlation) is at distance 1 from every row.
     p : float
         The order of the Minkowski distance: positive, or infinity.
 
@@ -37,9 +38,60 @@ def pairwise_distances(X: ArrayLike, Y: ArrayLike | None = None, metric: str = "
     array([[0., 5.],
            [5., 0.]])
     """
+    if metric == "gower":
+        return gower_distances(X, Y)
     same = Y is None or Y is X
     distances = np.vstack(list(_distance_chunks(_floats(X), _floats(X if Y is None else Y), metric, p)))
     if same:
+        np.fill_diagonal(distances, 0)
+    return distances
+
+
+def gower_distances(
+    X: ArrayLike, Y: ArrayLike | None = None, *, categorical: Collection[int] = (), ranges_of: ArrayLike | None = None
+) -> Floats:
+    """Compute Gower's distance between rows of numbers, text and missing values (None or NaN).
+
+    It is the mean, over the columns that both rows have, of `|a - b| / range` for numbers and of `a != b` for the
+    rest. A term is at most 1, and 0 in a column of range 0. Two rows that share no column are at distance 1.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    Y : array-like of shape (m, d), optional
+        X by default. When Y is X, the diagonal is zero.
+    categorical : collection of int
+        Columns whose numbers are only names.
+    ranges_of : array-like of shape (r, d), optional
+        The rows over which the ranges are taken: X and Y together by default.
+
+    Returns
+    -------
+    ndarray of shape (n, m)
+
+    Examples
+    --------
+    >>> gower_distances([[0, "ash"], [1, "elm"], [4, None]])
+    array([[0.   , 0.625, 1.   ],
+           [0.625, 0.   , 0.75 ],
+           [1.   , 0.75 , 0.   ]])
+    """
+    first, second = np.asarray(X, dtype=object), np.asarray(X if Y is None else Y, dtype=object)
+    both = np.vstack([first, second])
+    scope = both if ranges_of is None else np.asarray(ranges_of, dtype=object)
+    sums, counts = np.zeros((2, len(first), len(second)))
+    for j, (a, b) in enumerate(zip(first.T, second.T, strict=True)):
+        if j not in categorical and all(value is None or isinstance(value, Real | np.bool_) for value in both[:, j]):
+            values = _floats(scope[_present(scope[:, j]), j])
+            extent = np.ptp(values) if len(values) else 0
+            terms = np.minimum(np.abs(_floats(a)[:, None] - _floats(b)) / (extent or np.inf), 1)
+        else:
+            terms = a[:, None] != b
+        shared = _present(a)[:, None] & _present(b)
+        sums += np.where(shared, terms, 0)
+        counts += shared
+    distances = np.divide(sums, counts, out=np.ones_like(sums), where=counts > 0)
+    if Y is None or Y is X:
         np.fill_diagonal(distances, 0)
     return distances
 
@@ -85,8 +137,8 @@ def pdist(X: ArrayLike, metric: str = "euclidean", *, p: float = 2) -> Floats:
     >>> pdist([[0], [3], [7]])
     array([3., 7., 4.])
     """
-    X = _floats(X)
-    return np.concatenate([row[i + 1 :] for i, row in enumerate(_distance_rows(X, X, metric, p))])
+    rows = gower_distances(X) if metric == "gower" else _distance_rows(_floats(X), _floats(X), metric, p)
+    return np.concatenate([row[i + 1 :] for i, row in enumerate(rows)])
 
 
 def pairwise_distances_argmin_min(
@@ -170,6 +222,14 @@ def _gamma(gamma: float | None, X: ArrayLike) -> float:
 
 def _floats(values: ArrayLike) -> Floats:
     return np.asarray(values, dtype=np.float64)
+
+
+def _present(column: NDArray[np.object_]) -> NDArray[np.bool_]:
+    return np.array([value is not None and value == value for value in column], dtype=bool)
+
+
+def _square_distances(X: ArrayLike, metric: str, p: float) -> Floats:
+    return _floats(X) if metric == "precomputed" else pairwise_distances(X, metric=metric, p=p)
 
 
 def _order(metric: str, p: float) -> float | None:
