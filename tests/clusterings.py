@@ -2,15 +2,34 @@
 
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster.hierarchy import is_valid_linkage
+from strategies import KINDS, make_rows, seeds, sizes
 
+import fastml
 from fastml import reference
 
 METHODS = ["single", "complete", "average", "weighted", "ward", "centroid", "median"]
 COVARIANCE_TYPES = ["full", "tied", "diag", "spherical"]
 each_method = pytest.mark.parametrize("method", METHODS)
 each_covariance_type = pytest.mark.parametrize("covariance_type", COVARIANCE_TYPES)
+# Seen from very far away, distances that differ round to the same number, and rounding then decides their order.
+NEAR_KINDS = [kind for kind in KINDS if kind not in ("far_groups", "outlier")]
+
+
+@st.composite
+def rows(draw, kinds=KINDS, min_rows=1, max_rows=130, max_columns=20):
+    d = draw(st.integers(1, 4) | sizes(1, max_columns))  # few columns have paths of their own
+    return make_rows(draw(st.sampled_from(kinds)), draw(sizes(min_rows, max_rows)), d, seed=draw(seeds))
+
+
+def assert_same_on_one_thread(compute):
+    """`compute` returns a list of arrays."""
+    with fastml.thread_limit(1):
+        alone = compute()
+    for computed, expected in zip(compute(), alone, strict=True):
+        assert_array_equal(computed, expected)
 
 
 def column(*values):

@@ -36,3 +36,8 @@ def eager_fast_paths(monkeypatch):
     """Take, at a test's size, the paths that pay only on large input or on some CPUs."""
     monkeypatch.setattr("fastml._kernels.pairwise.dense.PRODUCT_FORM_ROWS", 32)
     monkeypatch.setattr("fastml._kernels.kmeans.dense._codes_pay", lambda X, k, passes: X.shape[1] >= 12)
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    monkeypatch.setattr("fastml._runtime.memory.available_bytes", lambda: 2**26)

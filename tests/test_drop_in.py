@@ -113,11 +113,6 @@ def test_attributes_set_by_hand_are_checked():
     assert 0 < stream.partial_fit([[1]]).cluster_centers_[0, 0] < 1
 
 
-@pytest.fixture
-def little_memory(monkeypatch):
-    monkeypatch.setattr("fastml._runtime.memory.available_bytes", lambda: 2**26)
-
-
 @pytest.mark.usefixtures("little_memory")
 def test_a_sparse_frame_stays_sparse():
     frame = pd.get_dummies(np.arange(100_000) % 200, sparse=True, dtype=float)

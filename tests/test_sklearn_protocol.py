@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import sklearn
 from ensembles import SHARED_NAMES, small_ensembles
+from fastml.mixture import GaussianMixture
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV, cross_val_predict
@@ -16,8 +17,17 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from strategies import EPS, assert_within, make_rows
 
 from fastml import reference
-from fastml.cluster import KMeans, MiniBatchKMeans
-from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from fastml.cluster import (
+    DBSCAN,
+    DENCLUE,
+    OPTICS,
+    AgglomerativeClustering,
+    DivisiveClustering,
+    KMeans,
+    KMedoids,
+    MiniBatchKMeans,
+)
+from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, LVQClassifier, NearestNeighbors
 from fastml.svm import SVC, SVR, LinearSVC
 from fastml.tree import (
     C45Classifier,
@@ -31,10 +41,20 @@ from fastml.tree import (
 TREES = [DecisionTreeClassifier(), DecisionTreeRegressor(), ID3Classifier(), C45Classifier()]
 # Boosting needs larger steps for a few members to reach the scores that the checks ask for.
 ENSEMBLES = [*small_ensembles("^(?!.*Gradient)", 5), *small_ensembles("Gradient", 8, learning_rate=0.5)]
-ROW_SAMPLERS = ("KMeans", "MiniBatchKMeans", "Bagging", "RandomForest", "AdaBoostRegressor")
+ROW_SAMPLERS = (
+    "KMeans",
+    "MiniBatchKMeans",
+    "KMedoids",
+    "GaussianMixture",
+    "LVQClassifier",
+    "Bagging",
+    "RandomForest",
+    "AdaBoostRegressor",
+)
 CLASSES = [
     *[("neighbors", name) for name in ("NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor")],
-    *[("cluster", name) for name in ("KMeans", "MiniBatchKMeans")],
+    *[("cluster", name) for name in ("KMeans", "MiniBatchKMeans", "DBSCAN", "OPTICS", "AgglomerativeClustering")],
+    ("mixture", "GaussianMixture"),
     *[
         ("tree", name)
         for name in ("DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeClassifier", "ExtraTreeRegressor")
@@ -43,7 +63,9 @@ CLASSES = [
     *[("svm", name) for name in ("SVC", "SVR", "LinearSVC")],
 ]
 FUNCTIONS = [
-    ("cluster", "kmeans_plusplus"),
+    *[("cluster", name) for name in ("kmeans_plusplus", "cluster_optics_dbscan", "cluster_optics_xi")],
+    *[("metrics", f"{name}_score") for name in ("silhouette", "davies_bouldin", "calinski_harabasz")],
+    *[("metrics", name) for name in ("silhouette_samples", "adjusted_rand_score", "normalized_mutual_info_score")],
     ("tree", "export_text"),
     *[("feature_selection", name) for name in ("mutual_info_classif", "mutual_info_regression", "r_regression")],
     ("metrics.pairwise", "cosine_similarity"),
@@ -77,6 +99,14 @@ def expected_failures(estimator):
         KNeighborsRegressor(),
         KMeans(),
         MiniBatchKMeans(),
+        KMedoids(),
+        DBSCAN(),
+        OPTICS(),
+        DENCLUE(),
+        AgglomerativeClustering(),
+        DivisiveClustering(),
+        GaussianMixture(),
+        LVQClassifier(),
         *TREES,
         ExtraTreeClassifier(),
         ExtraTreeRegressor(),
@@ -99,7 +129,8 @@ def test_signatures(module, name):
         assert [each for each in parameters(ours) if each[0] not in either] == parameters(theirs)
         assert either <= set(inspect.signature(ours).parameters)
         return
-    added = [("n_jobs", inspect.Parameter.KEYWORD_ONLY, None)] * ("Tree" in name or module == "svm")
+    threaded = "Tree" in name or module in ("svm", "mixture") or name == "AgglomerativeClustering"
+    added = [("n_jobs", inspect.Parameter.KEYWORD_ONLY, None)] * threaded
     assert parameters(ours) == parameters(theirs) + added
 
 
@@ -109,7 +140,10 @@ def test_methods_and_fitted_attributes(module, name):
     ours, theirs = both(module, name)
     for method, function in inspect.getmembers(theirs, inspect.isfunction):
         if not method.startswith("_"):
-            assert parameters(getattr(ours, method)) == parameters(function), method
+            found = parameters(getattr(ours, method))
+            if module == "mixture":  # scikit-learn's takes no weights
+                found = [each for each in found if each[0] != "sample_weight"]
+            assert found == parameters(function), method
     X, y = load_wine(return_X_y=True, as_frame=True)
     model = ours().fit(X, y)
     fitted = [key for key in vars(theirs().fit(X, y)) if key.endswith("_") and not key.startswith("_")]

@@ -48,7 +48,7 @@ for data in (Data("blobs", 2000, 2, "f64"), Data("noise", 4000, 16, "f64"), Data
 
 for data, k in [
     (Data("blobs", 2000, 8, "f64"), 10),
-    (Data("noise", 15_000, 16, "f32"), 100),
+    (Data("noise", 12_000, 16, "f32"), 100),
     (Data("pendigits", 10_992, 16, "f64"), 10),
     (Data("mnist", 5000, 784, "f32"), 30),
 ]:
