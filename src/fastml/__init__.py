@@ -13,6 +13,7 @@ __all__ = [
     "frequent_patterns",
     "information",
     "metrics",
+    "mixture",
     "neighbors",
     "reference",
     "svm",

@@ -47,6 +47,8 @@ class Classifier(ClassifierMixin):
 class Estimator(BaseEstimator):
     """A `fit` computes first and then sets all its attributes at once, with `_set_fitted`."""
 
+    _derived: dict[str, Any]  # what prediction builds from those and keeps; never stored
+
     def _keep(self, arguments: dict[str, Any]) -> None:
         """For `__init__` to call with its `locals()`."""
         self.__dict__.update((name, value) for name, value in arguments.items() if value is not self)
@@ -77,7 +79,7 @@ class Estimator(BaseEstimator):
         return rows
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), _FORMAT_KEY: FORMAT}
+        return {**vars(self), _FORMAT_KEY: FORMAT} | ({"_derived": {}} if "_derived" in vars(self) else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)

@@ -153,6 +153,11 @@ def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Rows:
     return matrix
 
 
+def as_dense_matrix(X: Any, name: str = "X") -> np.ndarray:
+    """`as_matrix`, for a method that takes no sparse matrix."""
+    return as_dense(as_matrix(as_numbers(X, name) if type(X) is not np.ndarray and issparse(X) else X, name))
+
+
 def as_items(X: Any, name: str = "X", finite: bool = True) -> Rows:
     """X for a metric function of the user's: its rows keep their dtype and kind, and may be any objects."""
     items = X.tocsr() if issparse(X) else np.asarray(X)

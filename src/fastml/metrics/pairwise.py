@@ -13,6 +13,7 @@ from scipy.sparse import csr_matrix, issparse, isspmatrix
 from fastml._inputs.arrays import as_items, as_matrices
 from fastml._inputs.metrics import as_metric, as_precomputed
 from fastml._inputs.parameters import check_finite, check_rate, check_size
+from fastml._inputs.spaces import as_gower, gower_rows, is_named
 from fastml._kernels.kmeans.dense import nearest_centres, own_distances
 from fastml._kernels.neighbors.searcher import Searcher
 from fastml._kernels.pairwise.kernel_matrix import kernel_matrix
@@ -26,7 +27,7 @@ from fastml._kernels.pairwise.matrices import (
     sparse_products,
 )
 from fastml._kernels.pairwise.points import KernelFunction
-from fastml._kernels.primitives.metrics import Euclidean
+from fastml._kernels.primitives.metrics import Euclidean, Gower
 from fastml._runtime.threads import thread_limit
 
 _FEW_POINTS = 512  # up to here, the k-means assignment finds the nearest point faster than a search does
@@ -35,7 +36,10 @@ _FEW_POINTS = 512  # up to here, the k-means assignment finds the nearest point 
 def _checked(
     X: Any, Y: Any, metric: Any, options: dict[str, Any], finite: bool = True
 ) -> tuple[AnyMetric | None, Rows, Rows]:
-    if isinstance(metric, str) and metric == "precomputed":
+    if is_named(metric, "gower"):
+        _, rows, others = gower_rows(X, Y)
+        return as_gower(options, rows.shape[1]), rows, others
+    if is_named(metric, "precomputed"):
         distances = as_precomputed(X, Y)
         return as_metric(metric, options, distances), distances, distances.T
     if callable(metric):
@@ -65,6 +69,7 @@ def pairwise_distances(
     metric : str or callable, default="euclidean"
         "euclidean", "sqeuclidean", "manhattan" (or "cityblock") and "cosine" take dense or sparse rows;
         "correlation", "chebyshev", "minkowski", "hamming" and "haversine" take dense rows.
+        "gower" takes raw tables, with text and missing values.
         "precomputed" returns X. A callable gets two rows, in the dtype that they came in.
     n_jobs : int, default=None
         The most threads to use; None means all that are allowed.
@@ -217,6 +222,12 @@ def pairwise_distances_argmin_min(
     if isinstance(chosen, Euclidean) and not chosen.squared and type(rows) is np.ndarray and len(others) <= _FEW_POINTS:
         nearest = nearest_centres(rows, others)
         return nearest.astype(np.int64), own_distances(rows, others, nearest).astype(rows.dtype, copy=False)
+    if isinstance(chosen, Gower):
+        parts = (distance_matrix(chosen, some, others) for _, some in row_chunks(rows, others))
+        ids, distances = map(
+            np.concatenate, zip(*((part.argmin(axis=1), part.min(axis=1)) for part in parts), strict=True)
+        )
+        return ids, distances
     distances, ids = Searcher(chosen, others).nearest(rows, 1)
     return ids[:, 0], distances[:, 0]
 

@@ -62,7 +62,6 @@ class KernelMachine(Estimator):
     _function: tuple[str, float, float, int]
     _weights: Any
     _fit_items: Any
-    _derived: dict[str, Any]
 
     def _options(self, epsilon: float = 0.0) -> Options:
         if not check_size("C", self.C):
@@ -193,9 +192,6 @@ class KernelMachine(Estimator):
         weights = self._weights.copy()
         (weights.data if issparse(weights) else weights).flags.writeable = False
         return weights
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | ({"_derived": {}} if "_derived" in vars(self) else {})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

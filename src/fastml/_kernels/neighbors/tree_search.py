@@ -15,7 +15,7 @@ LEAF_SIZE = 64
 LEAF_LANES = 16
 QUERY_GROUP = 32
 ORDERED_FROM = 512  # so many queries pay for being put in an order that keeps the tree in cache
-_LARGEST = np.finfo(np.float64).max
+LARGEST = np.finfo(np.float64).max
 
 
 @inlined
@@ -29,15 +29,15 @@ def _distance(metric: Metric, x: np.ndarray, y: np.ndarray) -> float:
 
 
 @inlined
-def _box_totals(metric: Metric, tree: KdTree, node: int, point: np.ndarray) -> simd.Vec:
-    """The least total from the point to each child's box: finite, but infinite for an unused lane."""
+def box_totals(metric: Metric, tree: KdTree, node: int, lows: np.ndarray, highs: np.ndarray) -> simd.Vec:
+    """The least total from a box, which may be a point, to each child's: finite, but infinite for an unused lane."""
     totals = simd.splat(0, np.float64, FAN)
     for f in range(len(tree.points)):
-        x = simd.splat(point[f], np.float64, FAN)
         low = simd.convert(simd.load(tree.boxes, (node, 2 * f, 0), FAN), np.float64)
         high = simd.convert(simd.load(tree.boxes, (node, 2 * f + 1, 0), FAN), np.float64)
+        x = simd.minimum(simd.maximum(low, lows[f]), highs[f])
         totals = accumulate(metric, totals, x, simd.minimum(simd.maximum(x, low), high))
-    return simd.select(simd.load(tree.links, (node, 1, 0), FAN) < 0, np.inf, simd.minimum(totals, _LARGEST))
+    return simd.select(simd.load(tree.links, (node, 1, 0), FAN) < 0, np.inf, simd.minimum(totals, LARGEST))
 
 
 @inlined
@@ -70,11 +70,11 @@ def _descend(
     collector.open(slot, query)
     reach = _reach(metric, min(guess, collector.limit(slot)))
     n_leaves = depth = path[0] = 0
-    simd.store(unvisited, (0, 0), _box_totals(metric, tree, 0, point))
+    simd.store(unvisited, (0, 0), box_totals(metric, tree, 0, point, point))
     while depth >= 0:
         totals = simd.load(unvisited, (depth, 0), FAN)
         nearest = simd.lane_min(totals)
-        if nearest > min(reach, _LARGEST):
+        if nearest > min(reach, LARGEST):
             depth -= 1
             continue
         node, lane = np.uintp(path[np.uintp(depth)]), np.uintp(simd.lowest_bit(simd.bits(totals == nearest)))
@@ -82,13 +82,13 @@ def _descend(
         start, stop = tree.links[node, 0, lane], tree.links[node, 1, lane]
         # Among ties, only a lower id can win. Without this, duplicates would make the search quadratic.
         if nearest * (1 + 1e-13) + 2 * LEAST_SAFE_SQUARE >= reach or collector.limit(slot) == 0:
-            exact = metric.is_direct() and least < nearest < _LARGEST
+            exact = metric.is_direct() and least < nearest < LARGEST
             if not collector.wants(slot, metric.finish(nearest) if exact else 0.0, tree.links[node, 2, lane]):
                 continue
         if stop == 0:
             depth += 1
             path[np.uintp(depth)] = start
-            simd.store(unvisited, (depth, 0), _box_totals(metric, tree, start, point))
+            simd.store(unvisited, (depth, 0), box_totals(metric, tree, start, point, point))
             continue
         n_leaves += 1
         close = 0

@@ -13,6 +13,7 @@ from fastml._kernels.primitives.tile import ROWS, WIDTH, Products, single_row_ti
 from fastml._runtime.compile import inlined, kernel_protocol
 
 RBF_BY_DIFFERENCES, RBF_BY_PRODUCTS, POLYNOMIAL, SIGMOID, PLAIN = range(5)
+SUM_LANES = min(16, WIDTH)
 TABLE_LANES = 8  # at least ROWS
 
 
@@ -186,3 +187,26 @@ def fill_values(
         for r in range(n):
             simd.store(out, (r, 0), tanh(simd.load(out, (r, 0), WIDTH) * factor + offset))
     return n
+
+
+@inlined
+def add_kernel_sums(
+    gram: Gram,
+    ids: np.ndarray,
+    point_ids: np.ndarray,
+    panel: np.ndarray,
+    coefs: np.ndarray,
+    table: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add these rows' values at a panel, times each line of `coefs`, to `sums`: (rows, lines, SUM_LANES) float64."""
+    values = simd.stack_array(panel.dtype, ROWS, WIDTH)
+    for first in range(0, len(ids), ROWS):
+        for r in range(fill_values(gram, ids, first, point_ids, panel, table, values)):
+            found = simd.load(values, (r, 0), WIDTH)
+            for line in range(len(coefs)):
+                total, at = (
+                    simd.folded_products(found, simd.load(coefs, (line, 0), WIDTH), SUM_LANES),
+                    (first + r, line, 0),
+                )
+                simd.store(sums, at, simd.load(sums, at, SUM_LANES) + simd.convert(total, np.float64))

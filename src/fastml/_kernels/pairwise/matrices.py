@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastml._kernels.pairwise import dense, sparse
-from fastml._kernels.primitives.metrics import Metric
+from fastml._kernels.primitives.extent import largest_size
+from fastml._kernels.primitives.metrics import Gower, Metric
 from fastml._runtime.memory import require_memory
 
 Rows = Any  # an ndarray, or a CSR array as `csr.Sparse` describes it
@@ -47,6 +48,27 @@ def distance_matrix(metric: AnyMetric, X: Rows, Y: Rows) -> np.ndarray:
     if callable(metric):
         return _called_matrix(metric, X, Y)
     return (dense if isinstance(X, np.ndarray) else sparse).distance_matrix(metric, X, Y)
+
+
+def checked_matrix(metric: AnyMetric, X: Rows, Y: Rows) -> np.ndarray:
+    """`distance_matrix` for a method that needs finite distances, and 0 from a row to itself."""
+    matrix = distance_matrix(metric, X, Y)
+    may_overflow = (
+        type(X) is not np.ndarray
+        or callable(metric)
+        or (not isinstance(metric, Gower)
+        and (max(largest_size(X.reshape(-1)), largest_size(Y.reshape(-1))) > (1e15 if X.itemsize == 4 else 1e140)))
+    )
+    if may_overflow and not (largest_size(matrix.reshape(-1)) < 1e290 and matrix.min() >= 0):
+        raise ValueError("Some distances are NaN, negative or too large for sums. Check the metric, or scale the data.")
+    if Y is X and callable(metric):
+        np.fill_diagonal(matrix, 0)
+    return matrix
+
+
+def has_tile(metric: AnyMetric | None, X: Rows) -> bool:
+    """Whether the tile and the kd-tree can filter this metric's distances."""
+    return isinstance(metric, Metric) and not isinstance(metric, Gower) and type(X) is np.ndarray
 
 
 def row_chunks(X: Rows, Y: Rows, entries: int = CHUNK_ENTRIES) -> Iterator[tuple[int, Rows]]:

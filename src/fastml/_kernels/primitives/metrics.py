@@ -259,3 +259,16 @@ class Haversine(_Filtered, _Width):
 
     def reach(self, limit: float) -> float:
         return (limit + 1e-14) ** 2  # the chord is shorter than the arc
+
+
+class Gower(_Filtered, _Width):
+    """The mean, over the columns where neither row has NaN, of the differences up to 1. No search takes it."""
+
+    def distance(self, x: np.ndarray, y: np.ndarray) -> float:
+        totals, n_shared = simd.splat(0, np.float64, LANES), 0
+        for f in range(0, len(x), LANES):
+            sizes = simd.absolute(last_doubles(x, f) - last_doubles(y, f))
+            is_shared = (sizes >= 0) & simd.first_lanes(len(x) - f, LANES)
+            totals += simd.select(is_shared, simd.minimum(sizes, 1), 0)
+            n_shared += simd.count_bits(simd.bits(is_shared))
+        return simd.lane_sum(totals) / n_shared if n_shared else 1.0

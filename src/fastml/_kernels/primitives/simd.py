@@ -137,16 +137,29 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     return (types.none(array, index, vector), emit) if array.dtype == vector.dtype else None
 
 
+def _store_masked(builder: Any, pointer: Any, value: Any, mask: Any) -> None:
+    v.call_llvm(builder, f"masked.store.{v.type_suffix(value.type)}.p0", ir.VoidType(), value, pointer, INT32(1), mask)
+
+
 @intrinsic
 def store_rest(_: Any, row: Any, start: Any, vector: Any) -> Any:
     """Like `store` on a 1-D array, but lanes past its end are not written."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer, mask = _rest(context, builder, signature, args, vector.lanes)
-        name = f"masked.store.{v.type_suffix(args[2].type)}.p0"
-        v.call_llvm(builder, name, ir.VoidType(), args[2], pointer, INT32(1), mask)
+        _store_masked(builder, pointer, args[2], mask)
 
     return (types.none(row, types.int64, vector), emit) if row.dtype == vector.dtype else None
+
+
+@intrinsic
+def store_where(_: Any, row: Any, start: Any, vector: Any, mask: Any) -> Any:
+    """Like `store` on a 1-D array, for the lanes in the mask alone."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _store_masked(builder, _pointer(context, builder, signature, args, 1), args[2], args[3])
+
+    return (types.none(row, types.int64, vector, mask), emit) if row.dtype == vector.dtype else None
 
 
 @intrinsic

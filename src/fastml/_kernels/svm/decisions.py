@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fastml._kernels.linear.design import linear_scores
-from fastml._kernels.pairwise.gram import Gram, fill_values
+from fastml._kernels.pairwise.gram import SUM_LANES, Gram, add_kernel_sums
 from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.pairwise.points import MOST_FILLED, GivenPoints, KernelFunction, Points, as_points
 from fastml._kernels.primitives import simd
@@ -15,7 +15,6 @@ from fastml._runtime.compile import inlined, kernel
 from fastml._runtime.launch import claim, count_blocks, join, parallel, shared_block_size
 from fastml._runtime.threads import thread_count
 
-LANES = 16
 MOST_BLOCK_ROWS, BLOCK_NANOSECONDS = 96, 4e7
 ROUGH_NANOSECONDS = 2e7  # from here on, a first pass in float32 pays
 CHUNK_VALUES = 2**20  # of the prepared rows and their decisions
@@ -34,7 +33,7 @@ def _fill_decisions(
     """Each group has the panels from `starts[group]`, and `coefs` is (n_panels, n_groups - 1, WIDTH)."""
     thread = join(team)
     table, sums, n_groups = tables[thread], all_sums[thread], len(starts) - 1
-    values, numbers = simd.stack_array(panels.dtype, ROWS, WIDTH), simd.stack_array(np.int32, None, MOST_BLOCK_ROWS)
+    numbers = simd.stack_array(np.int32, None, MOST_BLOCK_ROWS)
     for block in claim(team):
         top = block * len(sums)
         ids = numbers[: min(len(sums), len(out) - top)]
@@ -45,19 +44,13 @@ def _fill_decisions(
         for group in range(n_groups):
             for i in range(len(ids)):
                 for other in range(n_groups - 1):
-                    simd.store(sums, (i, other, 0), simd.splat(0, np.float64, LANES))
+                    simd.store(sums, (i, other, 0), simd.splat(0, np.float64, SUM_LANES))
             for p in range(starts[group], starts[group + 1]):
-                for first in range(0, len(ids), ROWS):
-                    for r in range(fill_values(gram, ids, first, point_ids[p * WIDTH :], panels[p], table, values)):
-                        found = simd.load(values, (r, 0), WIDTH)
-                        for other in range(n_groups - 1):
-                            total = simd.folded_products(found, simd.load(coefs, (p, other, 0), WIDTH), LANES)
-                            at = first + r, other, 0
-                            simd.store(sums, at, simd.load(sums, at, LANES) + simd.convert(total, np.float64))
+                add_kernel_sums(gram, ids, point_ids[p * WIDTH :], panels[p], coefs[p], table, sums)
             for other in range(n_groups - 1):
                 pair = pair_number(other, group, n_groups) if other < group else pair_number(group, other + 1, n_groups)
                 for i in range(len(ids)):
-                    out[top + i, np.uintp(pair)] += simd.lane_sum(simd.load(sums, (i, other, 0), LANES))
+                    out[top + i, np.uintp(pair)] += simd.lane_sum(simd.load(sums, (i, other, 0), SUM_LANES))
 
 
 @kernel
@@ -112,7 +105,7 @@ class _Packed:
         if (size := n) > ROWS:
             most = min(MOST_BLOCK_ROWS if points.steps > 32 else 24, int(BLOCK_NANOSECONDS / self.row_nanoseconds))
             n_threads, size = thread_count(), shared_block_size(n, most, ROWS)
-        sums, out = np.empty((n_threads, size, self._n_others, LANES)), np.empty((n, len(intercepts)))
+        sums, out = np.empty((n_threads, size, self._n_others, SUM_LANES)), np.empty((n, len(intercepts)))
         arrays = *self._arrays, intercepts, points.tables(n_threads), sums, out
         _fill_decisions(count_blocks(n, size), n * self.row_nanoseconds, points.against(X), *arrays)
         return out

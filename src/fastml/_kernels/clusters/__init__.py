@@ -1,0 +1,1 @@
+"""Clustering by medoids, mixtures, hierarchies and densities."""
