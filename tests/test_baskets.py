@@ -266,3 +266,24 @@ def test_an_array_that_is_not_one_hot_is_refused(form, value, mention):
 def test_no_baskets_at_all(baskets):
     with pytest.raises(ValueError, match="basket"):
         frequent_itemsets(baskets)
+
+
+@pytest.mark.parametrize(
+    "rows", [[[1, 1], [np.nan, 1], [1, np.nan]], np.array([[True, True], [None, True], [False, False]])]
+)
+def test_one_hot_rows_with_missing_values_are_refused(rows):
+    with pytest.raises(ValueError, match="one-hot"):
+        frequent_itemsets(rows)
+
+
+def test_nanoseconds_tell_items_and_baskets_apart():
+    times = pl.Series([1001, 1002, 1002]).cast(pl.Datetime("ns"))
+    frame = pl.DataFrame({"time": times, "name": ["a", "b", "c"]})
+    assert sorted(frequent_itemsets(frame, min_count=1, basket="name", item="time").counts) == [1, 2]
+    assert len(frequent_itemsets(frame, min_count=1, basket="time", item="name")) == 4
+
+
+@pytest.mark.parametrize("item", [("age", 30), pd.Interval(0, 1), 2**130])
+def test_polars_refuses_items_that_it_cannot_hold(item):
+    with pytest.raises(TypeError, match="to_pandas"):
+        frequent_itemsets([[item]]).to_polars()

@@ -20,7 +20,7 @@ def test_after_warmup_nothing_compiles():
     compiled = run_python("""
         import numba.core.event, numpy as np, scipy.sparse
         from fastml import cluster, ensemble, feature_selection, frequent_patterns, information, metrics
-        from fastml import neighbors, svm, tree
+        from fastml import mixture, neighbors, svm, tree
         with numba.core.event.install_recorder("numba:compile") as recorder:
             for dtype in ("f4", "f8"):
                 for n, d in ((30, 3), (5000, 2), (6000, 11), (3000, 100)):
@@ -35,6 +35,10 @@ def test_after_warmup_nothing_compiles():
                         model.predict(X), model.transform(X), model.score(X)
                         cluster.MiniBatchKMeans(5).partial_fit(X).predict(X[:1])
                         information.gain_ratio(X, y), feature_selection.r_regression(X, y)
+                    X, y = dense[:1500], np.arange(n)[:1500] % 3
+                    for model in (cluster.DBSCAN(), cluster.OPTICS(), cluster.KMedoids(), mixture.GaussianMixture(2)):
+                        model.fit(X)
+                    cluster.linkage(X), cluster.linkage(X, "median"), metrics.silhouette_score(X, y)
                     feature_selection.mutual_info_regression(dense[:, :2], dense[:, 1])
                     for X in (dense[:, :2], np.asfortranarray(dense[:, :2]), dense[:, :2].round(1).astype(str)):
                         y = np.arange(n) % 3

@@ -63,8 +63,8 @@ def test_rows_at_exactly_the_merge_radius_are_joined(rng):
     assert_same_clusters(DENCLUE(0.125, merge_radius=8).fit_predict(column(0, 1, 2, 4)), [0, 0, 0, 1])
 
 
-def test_clusters_are_numbered_by_their_first_row():
-    assert DENCLUE(0.1).fit_predict(column(5, 0, 9, 0, 9, 9)).tolist() == [0, 1, 2, 1, 2, 2]
+def test_clusters_are_numbered_by_their_centres():
+    assert DENCLUE(0.1).fit_predict(column(5, 0, 9, 0, 9, 9)).tolist() == [1, 0, 2, 0, 2, 2]
 
 
 def test_a_ridge_joins_its_peaks_unless_it_is_below_the_threshold():

@@ -10,7 +10,6 @@ from clusterings import (
     rows,
     shiftable,
 )
-from fastml.mixture import GaussianMixture
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -19,6 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from strategies import EPS, T, assert_within, make_pair, make_rows
 
 from fastml import reference
+from fastml.mixture import GaussianMixture
 
 # Most fits here run a set number of iterations.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

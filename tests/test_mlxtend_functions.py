@@ -203,3 +203,10 @@ def test_errors_of_the_rules(itemsets):
         association_rules(itemsets, metric="interest")
     with pytest.raises(MemoryError, match="max_rules"):
         association_rules(itemsets, max_rules=2)
+
+
+def test_columns_named_nan_or_twice_and_no_rows():
+    frame = pd.DataFrame([[True, False, True], [False, True, True]], columns=[1.0, 1.0, np.nan])
+    found = apriori(frame, 0.5, max_len=2.0)
+    assert found.itemsets.tolist() == [{0}, {1}, {2}, {0, 2}, {1, 2}]
+    assert fpgrowth(frame[:0]).shape == (0, 2)

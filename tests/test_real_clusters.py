@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from clusterings import assert_same_partition
-from fastml.mixture import GaussianMixture
 from numpy.testing import assert_array_equal
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -15,6 +14,7 @@ from strategies import EPS, assert_within
 from fastml import reference
 from fastml.cluster import DBSCAN, DENCLUE, OPTICS, AgglomerativeClustering, DivisiveClustering, KMedoids
 from fastml.metrics import pairwise_distances
+from fastml.mixture import GaussianMixture
 from fastml.neighbors import LVQClassifier
 
 EARTH_RADIUS = 6371.0  # km

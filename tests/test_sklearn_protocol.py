@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import sklearn
 from ensembles import SHARED_NAMES, small_ensembles
-from fastml.mixture import GaussianMixture
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV, cross_val_predict
@@ -27,6 +26,7 @@ from fastml.cluster import (
     KMedoids,
     MiniBatchKMeans,
 )
+from fastml.mixture import GaussianMixture
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, LVQClassifier, NearestNeighbors
 from fastml.svm import SVC, SVR, LinearSVC
 from fastml.tree import (

@@ -1,6 +1,6 @@
 """Stored models. `stored/format-N` holds a pickle of each sample, written once by running this file, never again.
 
-`stored/answers` has what each ensemble and SVM answered then, since a new fit could differ by more than rounding.
+`stored/answers` has what each of `RECORDED` answered then, since a new fit could differ by more than rounding.
 """
 
 import pickle
@@ -17,10 +17,11 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, clone
 
 import fastml
-from fastml import ensemble
+from fastml import cluster, ensemble
 from fastml._estimator import FORMAT
 from fastml.cluster import KMeans, MiniBatchKMeans
-from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from fastml.mixture import GaussianMixture
+from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, LVQClassifier, NearestNeighbors
 from fastml.svm import SVC, SVR, LinearSVC
 from fastml.tree import (
     C45Classifier,
@@ -59,18 +60,30 @@ SAMPLES = {
     "SVR": (SVR(kernel="poly", degree=2), X.astype(np.float32), X[:, 0]),
     "LinearSVC": (LinearSVC(), FRAME, LABELS),
 }
+CLUSTERINGS = {
+    "DBSCAN": (cluster.DBSCAN(25, min_samples=3), FRAME, None),
+    "OPTICS": (cluster.OPTICS(min_samples=3), X, None),
+    "DENCLUE": (cluster.DENCLUE(12), X, None),
+    "AgglomerativeClustering": (cluster.AgglomerativeClustering(3), FRAME, None),
+    "DivisiveClustering": (cluster.DivisiveClustering(3, metric="gower"), RAW, None),
+    "KMedoids": (cluster.KMedoids(3, random_state=0), X, None),
+    "KMedoids-gower": (cluster.KMedoids(3, metric="gower", random_state=0), RAW[["a", "b", "d"]], None),
+    "GaussianMixture": (GaussianMixture(2, random_state=0), FRAME, None),
+    "LVQClassifier": (LVQClassifier(2, random_state=0), FRAME, LABELS),
+}
+SAMPLES |= CLUSTERINGS
 FEW = {"n_estimators": 3, "max_iter": 3, "max_depth": 3, "min_samples_leaf": 3, "random_state": 0}
 for name in ensemble.__all__:
     model = getattr(ensemble, name)()
     model.set_params(**({} if "LP" in name else {key: FEW[key] for key in FEW.keys() & model.get_params()}))
     SAMPLES[name] = model, RAW, LABELS if "Classifier" in name else X[:, 0]
-RECORDED = [*ensemble.__all__, *(name for name in SAMPLES if "SV" in name)]
+RECORDED = [*ensemble.__all__, *CLUSTERINGS, *(name for name in SAMPLES if "SV" in name)]
 each_sample = pytest.mark.parametrize("name", SAMPLES)
 
 
 def fitted(name):
     model, rows, y = SAMPLES[name]
-    return getattr(clone(model), "partial_fit" if hasattr(model, "partial_fit") else "fit")(rows, y)
+    return getattr(clone(model), "partial_fit" if name == "MiniBatchKMeans" else "fit")(rows, y)
 
 
 def answers(model, queries):
@@ -105,7 +118,9 @@ def assert_alike(model, name, expected=None):
     assert actual.keys() == expected.keys()
     for key, value in expected.items():
         if np.asarray(value).dtype.kind == "f":  # another CPU may round a sum of three terms differently
-            cancelled = 1e-12 * np.abs(value).max(initial=0) if "SV" in name else 0  # decisions are sums of both signs
+            cancelled = (
+                1e-12 * np.abs(value).max(initial=0) if "SV" in name or "Gauss" in name else 0
+            )  # sums of both signs
             assert_allclose(actual[key], value, rtol=1e-14, atol=cancelled, err_msg=key)
         else:
             assert_array_equal(actual[key], value, err_msg=key)

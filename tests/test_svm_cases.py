@@ -6,13 +6,14 @@ import threading
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from machines import dense, make_classes, make_problem
+from machines import assert_optimal, dense, make_classes, make_problem
 from numpy.testing import assert_allclose, assert_array_equal
 from processes import finish, start_python
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from strategies import T
 
-from fastml.svm import SVC, SVR
+from fastml.metrics.pairwise import rbf_kernel
+from fastml.svm import SVC, SVR, LinearSVC
 
 each_machine = pytest.mark.parametrize("kind", [SVC, SVR])
 each_form = pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])
@@ -158,3 +159,41 @@ def test_ctrl_c_stops_a_fit_that_would_take_hours(model):
     assert process.stdout.readline() == "fitting\n"
     threading.Timer(0.5, process.send_signal, [signal.SIGINT]).start()
     assert finish(process) == "stopped False"
+
+
+def test_a_hard_problem_with_more_free_rows_than_the_first_working_set_converges():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 70))
+    y = X[:, 0] + rng.normal(size=1000)
+    assert_optimal(SVR(kernel="linear", C=100).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("huge", [1e10, 1e20, 9.97e36])
+def test_one_huge_target_spoils_no_other(huge):
+    X = np.random.default_rng(0).normal(size=(500, 5))
+    y = np.sin(X[:, 0]) + X[:, 1]
+    expected = SVR().fit(X, np.r_[1e3, y[1:]]).predict(X)  # its coefficient is at the bound either way
+    assert_allclose(SVR().fit(X, np.r_[huge, y[1:]]).predict(X), expected, atol=1e-2)
+    with pytest.warns(ConvergenceWarning, match="gap"):
+        SVR(max_iter=3).fit(X, np.r_[huge, y[1:]])
+
+
+def test_weights_that_add_up_to_one_leave_the_probabilities_alone():
+    X, y = make_classes(300, 4)
+    expected = SVC(probability=True, random_state=0).fit(X, y).predict_proba(X)
+    model = SVC(C=300, probability=True, random_state=0).fit(X, y, np.full(300, 1 / 300))
+    assert_allclose(model.predict_proba(X), expected, atol=1e-2)
+
+
+def test_a_large_column_that_few_sparse_rows_have():
+    X = np.zeros((5, 100))
+    X[:2, 0], X[2, 7] = (1.7e9, 1.7e9 + 1), 2
+    assert_allclose(rbf_kernel(sp.csr_array(X), gamma=1), rbf_kernel(X, gamma=1), rtol=1e-14)
+
+
+def test_one_large_column_does_not_end_the_l1_solver_early():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(2000, 5)), 1e6 * rng.random(2000)])
+    y = X[:, 0] + 0.5 * rng.normal(size=2000) > 1
+    usual, tight = (LinearSVC("l1", tol=tol).fit(X, y).decision_function(X) for tol in (1e-4, 1e-10))
+    assert_allclose(usual, tight, atol=0.02)

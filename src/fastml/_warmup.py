@@ -7,7 +7,18 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastml import cluster, ensemble, feature_selection, frequent_patterns, information, metrics, neighbors, svm, tree
+from fastml import (
+    cluster,
+    ensemble,
+    feature_selection,
+    frequent_patterns,
+    information,
+    metrics,
+    mixture,
+    neighbors,
+    svm,
+    tree,
+)
 from fastml._runtime.progress import steps
 
 SPARSE_METRICS = ("euclidean", "manhattan", "cosine")
@@ -120,11 +131,26 @@ def _baskets() -> None:
     frequent_patterns.frequent_itemsets(np.eye(4000, dtype=bool), min_count=1)
 
 
+def _clusters(dtype: type) -> None:
+    """Under the Euclidean metric."""
+    X, y = _rows(2048, 20, dtype), np.arange(64) % 3
+    for rows in (X[:, :2], X[:64]):
+        cluster.DBSCAN(1, min_samples=1).fit(rows).predict(rows[:1])
+        for method in ("single", "ward", "average"):
+            cluster.AgglomerativeClustering(None, linkage=method, distance_threshold=1).fit(rows)
+    for model in (cluster.DBSCAN, cluster.OPTICS, cluster.KMedoids, cluster.DivisiveClustering):
+        model(metric="precomputed").fit(metrics.pairwise_distances(X[:64]))
+    for fitted in (cluster.DENCLUE(), mixture.GaussianMixture(2), neighbors.LVQClassifier()):
+        fitted.fit(X[:64], y).predict(X[:64])
+    metrics.silhouette_score(X[:64], y)
+    metrics.pairwise_distances(X[:64], metric="gower")
+
+
 def warm_up() -> None:
     jobs: list[Callable[[], None]] = []
     for dtype in (np.float64, np.float32):
         jobs += [partial(_distances, dtype, metric) for metric in DENSE_METRICS]
-        jobs += [partial(_prediction, dtype), partial(_kmeans, dtype)]
+        jobs += [partial(_prediction, dtype), partial(_kmeans, dtype), partial(_clusters, dtype)]
         jobs += [partial(_scores, dtype), partial(_tree_uses, dtype), partial(_machines, dtype)]
     jobs += [partial(_cart, name, 3, weight) for name in ("gini", "entropy") for weight in (None, 1.5)]
     jobs += [partial(_cart, "gini", 2, None)]

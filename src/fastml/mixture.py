@@ -198,7 +198,7 @@ class GaussianMixture(DensityMixin, Estimator):
             raise ValueError(f"Expected n_samples >= n_components={k}, and at least 2, but got n_samples={len(rows)}.")
         passes, start, runs, random = Passes(rows, k, kind <= TIED, True), self._given(k, rows.shape[1]), [], None
         if goes_on:
-            means, factors, _ = self._gaussians()
+            means, factors, *_ = self._gaussians()
             start = [self.weights_, means, _for_each(self.covariances_, kind, *means.shape), factors]
             if len(means) != k:
                 raise ValueError(f"With warm_start, n_components must stay {len(means)}, got {k}.")
@@ -209,7 +209,7 @@ class GaussianMixture(DensityMixin, Estimator):
                 own = drawn.weights, drawn.gaussians.means, drawn.covariances, drawn.gaussians.factors
                 parts = [mine if part is None else part for part, mine in zip(start, own, strict=True)]
             mixture, bound = (
-                Mixture(parts[0], parts[2], as_gaussians(parts[0], parts[1], parts[3])),
+                Mixture(parts[0], parts[2], as_gaussians(parts[0], parts[1], parts[3], kind)),
                 self.lower_bound_ if goes_on else -np.inf,
             )
             runs.append(
@@ -226,14 +226,23 @@ class GaussianMixture(DensityMixin, Estimator):
             )
         mixture, bounds, converged = max(runs, key=lambda run: run[1][-1:])
         if max_iter and not converged:
-            message = f"The best run did not converge in max_iter={max_iter} iterations. Raise it or tol, or try another start."
+            message = f"The best run did not converge in max_iter={max_iter} iterations. Raise it, or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         factors = _shown(mixture.gaussians.factors, kind)
         self._set_fitted(
-            rows, names, weights_=mixture.weights, means_=mixture.gaussians.means, covariances_=_shown(mixture.covariances, kind),
-            precisions_cholesky_=factors, precisions_=factors**2 if kind >= DIAGONAL else factors @ factors.swapaxes(-1, -2),
-            converged_=converged, n_iter_=len(bounds), lower_bound_=bounds[-1] if bounds else -np.inf, lower_bounds_=bounds, _derived={},
-        )  # fmt: skip
+            rows,
+            names,
+            weights_=mixture.weights,
+            means_=mixture.gaussians.means,
+            covariances_=_shown(mixture.covariances, kind),
+            precisions_cholesky_=factors,
+            precisions_=factors**2 if kind >= DIAGONAL else factors @ factors.swapaxes(-1, -2),
+            converged_=converged,
+            n_iter_=len(bounds),
+            lower_bound_=bounds[-1] if bounds else -np.inf,
+            lower_bounds_=bounds,
+            _derived={},
+        )
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Run EM from each start, and keep the run of highest likelihood."""
@@ -258,7 +267,9 @@ class GaussianMixture(DensityMixin, Estimator):
             if self._kind <= TIED and np.tril(factors, -1).any():  # any square root of the precision is allowed
                 factors = np.linalg.cholesky((factors @ factors.swapaxes(-1, -2))[..., ::-1, ::-1])[..., ::-1, ::-1]
             weights, means = _checked("weights_", parts[0], (k,)), _checked("means_", parts[1], (k, d))
-            derived.update(gaussians=as_gaussians(weights, means, _for_each(factors, self._kind, k, d)), key=key)
+            derived.update(
+                gaussians=as_gaussians(weights, means, _for_each(factors, self._kind, k, d), self._kind), key=key
+            )
         return derived["gaussians"]
 
     def _evaluate(self, X: Any, name: str) -> np.ndarray:

@@ -60,6 +60,16 @@ def as_items(basket: Any) -> list[Any]:
     raise TypeError(f"Each basket must be a list or another iterable of items, but one is {basket!r}.")
 
 
+def _looks_one_hot(values: list[Any], starts: np.ndarray) -> bool:
+    present = list(islice((value for value in values if not is_missing(value)), 3))
+    if not present or not set(present) <= {0, 1}:
+        return False
+    is_matrix = (np.diff(starts) == starts[1]).all() and starts[1] > (2 if len(values) == len(present) else 1)
+    return all(isinstance(value, bool | np.bool_) for value in present) or (
+        is_matrix and len(values) > 1 and 1 in present
+    )
+
+
 def _from_iterables(baskets: Iterable[Any]) -> Baskets:
     if isinstance(baskets, list | tuple):
         sample = [len(basket) for basket in baskets[:: len(baskets) // 64 + 1] if type(basket) in (list, tuple, set)]
@@ -75,12 +85,16 @@ def _from_iterables(baskets: Iterable[Any]) -> Baskets:
         except TypeError as error:
             if "unhashable" not in str(error):
                 raise
-            raise TypeError(f"An item must be hashable, as strings, numbers and tuples are: {error}.") from None
+            raise TypeError(
+                f"An item must be hashable, as strings, numbers and tuples are: {error}. "
+                "From a groupby, pass its .agg(list)."
+            ) from None
     items, starts, values = numbering.result()
-    if 0 < len(values) <= 2 and set(values) <= {0, 1}:
-        is_matrix = len(values) == 2 and starts[1] > 2 and (np.diff(starts) == starts[1]).all()
-        if is_matrix or all(isinstance(value, bool | np.bool_) for value in values):
-            raise ValueError("The baskets look like rows of a one-hot matrix. If they are, pass np.array(baskets).")
+    if _looks_one_hot(values, starts):
+        raise ValueError(
+            "The baskets look like rows of a one-hot matrix. If they are, fill any missing values and pass "
+            "np.array(baskets, dtype=bool)."
+        )
     return _checked(items, starts, values, False)
 
 
@@ -123,12 +137,16 @@ def _from_frame(frame: Any) -> Baskets:
     names = column_labels(frame) or []
     if len(set(names)) < len(names):
         raise ValueError(
-            f"Each item needs one column, but {next(name for name in names if names.count(name) > 1)!r} has several."
+            f"Each item needs one column, but {next(name for name in names if names.count(name) > 1)!r} has several. "
+            "Join them, with frame.T.groupby(level=0).any().T in pandas."
         )
     try:
         matrix = frame_values(frame, "baskets", keep_sparse=True)
     except ValueError as error:
-        raise ValueError(f"{error} If each row lists a basket's items, pass frame.to_numpy(). {LONG_TABLE}") from None
+        raise ValueError(
+            f"{str(error).partition(', but')[0]}, so the frame is not one-hot. {LONG_TABLE} If a column holds lists of "
+            "items, pass that column; if each row lists one basket's items and nothing else, pass frame.to_numpy()."
+        ) from None
     return _from_matrix(matrix, names)
 
 
@@ -141,11 +159,15 @@ def _numbered(frame: Any, name: Any) -> tuple[np.ndarray, Any]:
     column = nw.from_native(frame, eager_only=True)[name]
     column = column.fill_nan(None) if column.dtype.is_float() else column
     column = column.cast(nw.String) if column.dtype in (nw.Categorical, nw.Enum) else column
-    distinct = column.drop_nulls().unique()
-    if not len(distinct):
-        return np.full(len(column), -1), distinct
-    numbers = column.replace_strict(distinct.to_list(), range(len(distinct)), default=-1, return_dtype=nw.Int64)
-    return numbers.to_numpy(), distinct
+    if column.null_count() == len(column):
+        return np.full(len(column), -1), column[:0]
+    numbers = column.rank("dense").cast(nw.Int64).fill_null(0).to_numpy() - 1
+    rows = np.empty(numbers.max() + 2, np.int64)
+    rows[numbers] = np.arange(len(numbers))
+    distinct = column[rows[:-1]]
+    if distinct.dtype in (nw.Datetime, nw.Duration) and len(set(distinct.to_list())) < len(distinct):  # nanoseconds
+        return numbers, list(distinct.to_numpy())
+    return numbers, distinct
 
 
 def _from_long_table(frame: Any, basket: Any, item: Any) -> Baskets:
@@ -158,7 +180,7 @@ def _from_long_table(frame: Any, basket: Any, item: Any) -> Baskets:
         )
     known = items >= 0
     matrix = coo_array((known[known], (rows[known], items[known])), shape=(len(ids), len(values))).tocsr()
-    return _checked(matrix.indices, matrix.indptr, values.to_list(), False)
+    return _checked(matrix.indices, matrix.indptr, values if isinstance(values, list) else values.to_list(), False)
 
 
 def read_baskets(baskets: Any, basket: Any = None, item: Any = None) -> Baskets:

@@ -44,7 +44,7 @@ class DENCLUE(ClusterMixin, Estimator):
     ----------
     bandwidth : float, default=None
         The kernel's standard deviation. None means half of Scott's rule on the columns' mean variance.
-    noise_threshold : float, default=0.1
+    noise_threshold : float, default=0.3
         As a share of the rows' mean density. A row whose peak is lower is noise.
     merge_radius : float, default=1.0
         In bandwidths. Peaks this near are one, and so are those of two rows this near, if both are above the threshold.
@@ -59,7 +59,7 @@ class DENCLUE(ClusterMixin, Estimator):
     Attributes
     ----------
     labels_ : ndarray
-        -1 for noise.
+        -1 for noise. Clusters are numbered by the coordinates of their centres.
     attractors_, densities_ : ndarray
         Where each row's climb ended, and the density at the row: the weighted mean of the kernel, whose peak is 1.
     cluster_centers_ : ndarray
@@ -91,7 +91,7 @@ class DENCLUE(ClusterMixin, Estimator):
         self,
         bandwidth: float | None = None,
         *,
-        noise_threshold: float = 0.1,
+        noise_threshold: float = 0.3,
         merge_radius: float = 1.0,
         tol: float = 1e-3,
         max_iter: int = 200,
@@ -139,9 +139,12 @@ class DENCLUE(ClusterMixin, Estimator):
             )
             labels[is_anchor] = np.unique(roots[is_anchor], return_inverse=True)[1]
             highest = np.lexsort((-summits.last_densities, labels))[np.count_nonzero(~is_anchor) :]
+            centres = summits.ends[highest[np.diff(labels[highest], prepend=-1) > 0]]
+            order = np.lexsort(((centres - points.min(axis=0)) / bandwidth).round(1).T[::-1])
+            labels[is_anchor] = order.argsort()[labels[is_anchor]]
             self._set_fitted(
                 rows, names, labels_=labels, attractors_=summits.ends, densities_=summits.first_densities,
-                cluster_centers_=summits.ends[highest[np.diff(labels[highest], prepend=-1) > 0]], bandwidth_=bandwidth,
+                cluster_centers_=centres[order], bandwidth_=bandwidth,
                 threshold_=threshold, n_iter_=summits.n_steps, _points=points, _weights=weights, _is_anchor=is_anchor,
                 _derived={},
             )  # fmt: skip

@@ -72,7 +72,8 @@ def linkage(
         values = kernel_ready(as_numbers(y, "y"), FLOAT64)
         if (n := math.isqrt(2 * len(values)) + 1) * (n - 1) != 2 * len(values):
             raise ValueError(
-                f"A flat y holds a distance for each pair, but no number of rows has {len(values)} pairs. For one column, pass y.reshape(-1, 1)."
+                f"A flat y holds condensed distances, but no number of rows has {len(values)} pairs. "
+                "For one column, pass y.reshape(-1, 1)."
             )
         require_memory(8 * n * n, "The matrix of all pairs", hierarchy.WITHOUT_MATRIX)
         return _link(_read(squareform(values), "precomputed", kwds), method, metric, may_spoil=True)

@@ -1,5 +1,6 @@
 """k-medoids."""
 
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any, Self
@@ -33,7 +34,7 @@ def _nearest(space: Space, rows: Rows, medoids: np.ndarray, centres: Rows) -> tu
 
 
 class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricClusterer):
-    """The rows that, as centres, give the least sum of distances, as far as swapping one at a time can find (FasterPAM).
+    """The rows that, as centres, give the least sum of distances, as far as single swaps can find (FasterPAM).
 
     Parameters
     ----------
@@ -49,7 +50,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricClustere
     max_iter : int, default=100
         The most passes over the candidates.
     sample_size : int, default=None
-        For "clara"; None means 4,000, or four rows for each cluster if that is more.
+        For "clara"; None means 4,000 if those fit, and at least four rows for each cluster.
     random_state : int or RandomState, default=None
     verbose : int, default=0
     n_jobs : int, default=None
@@ -112,6 +113,14 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricClustere
             raise ValueError(f"init must hold {k} different row numbers below {n}, got {self.init!r}.")
         return given.astype(np.int64)
 
+    def _sample_size(self, k: int, n: int) -> int:
+        """For CLARA on n rows; 0 if it is not wanted."""
+        wanted = None if self.sample_size is None else check_count("sample_size", self.sample_size, k)
+        if not n or (self.method == "auto" and n <= 2000):
+            return 0
+        fitting = math.isqrt(memory.available_bytes() // 16)
+        return 0 if self.method == "auto" and n <= fitting else wanted or max(min(CLARA_ROWS, fitting), 4 * k)
+
     def _solve(
         self, space: Space, chosen: np.ndarray, weights: np.ndarray, first: np.ndarray, random: Any
     ) -> tuple[np.ndarray, int, bool]:
@@ -147,7 +156,6 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricClustere
             check_count("n_clusters", self.n_clusters),
             check_choice("method", self.method, ("auto", "pam", "clara")),
         )
-        size = max(CLARA_ROWS, 4 * k) if self.sample_size is None else check_count("sample_size", self.sample_size, k)
         check_count("n_init", self.n_init)
         check_count("max_iter", self.max_iter, 0)
         with thread_limit(self.n_jobs):
@@ -157,10 +165,10 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricClustere
             weights, best = np.ones(n) if given is None else given, self._given_medoids(k, n)
             if len(candidates := weights.nonzero()[0]) < k:
                 raise ValueError(f"n_samples={len(candidates)} with weight should be >= n_clusters={k}.")
-            is_large = (
-                method == "auto" and space.metric is not None and n > size and 16 * n * n > memory.available_bytes()
+            size = self._sample_size(
+                k, len(candidates) if method == "clara" or (method == "auto" and space.metric is not None) else 0
             )
-            is_sampled = (method == "clara" or is_large) and len(candidates) > size
+            is_sampled = 0 < size < len(candidates)
             for _ in range(CLARA_SAMPLES if is_sampled else 1):
                 chosen = np.union1d(random.choice(candidates, size, replace=False) if is_sampled else candidates, best)
                 medoids, n_passes, converged = self._solve(space, chosen, weights, best, random)
@@ -185,8 +193,8 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricClustere
             else np.asarray(X, object)[medoids]
         )
         self._finish(
-            X, space, medoid_indices_=medoids, cluster_centers_=centres, labels_=labels, inertia_=cost, n_iter_=n_passes,
-            _space=stored, _derived={},
+            X, space, medoid_indices_=medoids, cluster_centers_=centres, labels_=labels, inertia_=cost,
+            n_iter_=n_passes, _space=stored, _derived={},
         )  # fmt: skip
         return self
 

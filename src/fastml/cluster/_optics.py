@@ -33,7 +33,8 @@ def cluster_optics_dbscan(*, reachability: Any, core_distances: Any, ordering: A
     Examples
     --------
     >>> fit = OPTICS(min_samples=2).fit([[0], [1], [5], [9], [10]])
-    >>> cluster_optics_dbscan(reachability=fit.reachability_, core_distances=fit.core_distances_, ordering=fit.ordering_, eps=2)
+    >>> plot = {"reachability": fit.reachability_, "core_distances": fit.core_distances_, "ordering": fit.ordering_}
+    >>> cluster_optics_dbscan(**plot, eps=2)
     array([ 0,  0, -1,  1,  1])
     """
     is_apart, is_core = np.asarray(reachability) > check_size("eps", eps), np.asarray(core_distances) <= eps
@@ -53,7 +54,7 @@ def cluster_optics_xi(
     xi: float = 0.05,
     predecessor_correction: bool = True,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The labels of the innermost clusters between steep slopes, and every cluster's first and last place in `ordering`."""
+    """The labels of the innermost clusters between steep slopes, and every cluster's span in `ordering`."""
     n, ordering = len(ordering), np.asarray(ordering)
     n_samples, turns = _as_size("min_samples", min_samples, n), np.full(n + 1, -1)
     least = n_samples if min_cluster_size is None else _as_size("min_cluster_size", min_cluster_size, n)

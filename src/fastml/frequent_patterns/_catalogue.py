@@ -3,6 +3,8 @@
 import gc
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import date, time, timedelta
+from decimal import Decimal
 from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any
@@ -98,13 +100,16 @@ class Catalogue:
         """Of sorted nodes, as an array of frozensets."""
         if self.given_sets is not None:
             return self.given_sets[nodes]
-        n_bytes = 250 * len(nodes) + 50 * self._n_entries(nodes)
+        n_bytes = 250 * len(nodes) + 50 * (n_entries := self._n_entries(nodes))
         require_memory(n_bytes, f"A frozenset for each of {len(nodes):,} itemsets", "Filter them, or use to_polars().")
         with no_collections():
-            if len(nodes) and nodes[-1] < 3 * len(nodes):
+            if len(nodes) and self._first_entries(int(nodes[-1]) + 1) <= 3 * n_entries:
                 return self._first_sets(int(nodes[-1]) + 1)[nodes]
             rows = (zip(*self._objects.take(matrix.T).tolist(), strict=True) for matrix in self.matrices(nodes, CHUNK))
             return np.fromiter(map(frozenset, chain.from_iterable(rows)), object, len(nodes))
+
+    def _first_entries(self, n: int) -> int:
+        return int((n - self.trie.levels.clip(max=n)).sum())
 
     def _first_sets(self, n: int) -> np.ndarray:
         """Each from its parent's, which takes a quarter of the time of hashing all its items."""
@@ -119,9 +124,15 @@ class Catalogue:
         """Of sorted nodes, as a polars series of lists. Strings become an Enum."""
         import polars as pl
 
-        if len({int if isinstance(value, int | float) else type(value) for value in self.values}) > 1:
-            raise TypeError("polars needs items of one type. Use to_pandas(), or convert the items.")
-        values = pl.Series(self.values, strict=False)
+        kinds, values = {int if isinstance(value, int | float) else type(value) for value in self.values}, None
+        if len(kinds) <= 1 and all(
+            issubclass(kind, (int, str, bytes, date, time, timedelta, Decimal)) for kind in kinds
+        ):
+            values = pl.Series(self.values, strict=False)
+        if values is None or values.has_nulls() or values.dtype == pl.Object:
+            raise TypeError(
+                "polars needs items of one type, such as strings or numbers. Use to_pandas(), or convert them."
+            )
         values = values.cast(pl.Enum(values)) if values.dtype == pl.String else values
         require_memory(8 * self._n_entries(nodes), f"A list for each of {len(nodes):,} itemsets", "Filter them first.")
         parts = [pl.Series(dtype=pl.List(values.dtype))]

@@ -20,7 +20,7 @@ KINDS = ("all", "closed", "maximal")
 
 
 class Itemsets:
-    """What `frequent_itemsets` found, in twelve bytes each: by size, and then in an order that the data fixes.
+    """What `frequent_itemsets` found, held in a few arrays: by size, and then in an order that the data fixes.
 
     Iteration yields `(frozenset, support)`, so `dict(itemsets)` looks supports up.
 

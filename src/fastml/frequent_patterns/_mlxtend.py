@@ -7,9 +7,10 @@ from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 
 from fastml._inputs.arrays import as_numbers
-from fastml._inputs.frames import column_labels, is_frame
+from fastml._inputs.frames import column_labels, frame_values, is_frame
 from fastml._inputs.parameters import check_choice
 from fastml._kernels.itemsets.measures import MEASURES
 from fastml._kernels.itemsets.rules import make_index
@@ -34,11 +35,14 @@ def _mine(df: Any, min_support: float, use_colnames: bool, max_len: int | None, 
         raise TypeError(
             f"df must be a one-hot data frame, not {type(df).__name__}. frequent_itemsets takes other forms."
         )
+    if not len(df):
+        return pd.DataFrame({"support": np.empty(0), "itemsets": np.empty(0, object)})
+    if not use_colnames:
+        df = df.set_axis(range(df.shape[1]), axis=1) if is_pandas_dataframe(df) else frame_values(df, "df")
+    if isinstance(max_len, float) and (max_len == math.inf or max_len.is_integer()):
+        max_len = int(min(max_len, 2**31))
     found = frequent_itemsets(df, min_support, max_len=max_len or None, **options)
     catalogue, nodes, order, start = found._catalogue, found._nodes, [np.empty(0, np.int64)], 0
-    if not use_colnames:
-        positions = {name: position for position, name in enumerate(column_labels(df) or [])}
-        catalogue.values = [positions[name] for name in catalogue.values]
     for matrix in catalogue.matrices(nodes):
         matrix.sort(axis=1)
         order.append(start + np.lexsort(matrix.T[::-1].astype(np.min_scalar_type(len(catalogue.values)), order="C")))

@@ -39,6 +39,8 @@ class Rules:
         return len(self._nodes)
 
     def __getitem__(self, name: str) -> np.ndarray:
+        if not isinstance(name, str):
+            raise TypeError("Rules are indexed by a measure's name. For some of them, pass top_k or use to_pandas().")
         which = MEASURES.index(check_choice("The measure", name, MEASURES))
         return measures(which, self._nodes, self._catalogue.counts, float(self._catalogue.n_baskets))
 
@@ -81,7 +83,7 @@ class Rules:
             8 * (len(names) + 4) * len(self), f"A frame of {len(self):,} rules", "Pass top_k, or raise min_threshold."
         )
         sides = dict(zip(("antecedents", "consequents"), self._sides(convert), strict=True))
-        return sides | {name: self[name] for name in names}
+        return sides | {name: self[name] for name in ([names] if isinstance(names, str) else names)}
 
     def to_pandas(self, measures: Sequence[str] = MEASURES) -> Any:
         """mlxtend's frame: `antecedents` and `consequents` as frozensets, and these measures."""

@@ -26,7 +26,9 @@ _AVERAGES: dict[str, Callable[[float, float], float]] = {
 
 
 def _as_clusters(labels: Any, n: int) -> np.ndarray:
-    names, numbers = as_one_output(labels, n, any_values=True)
+    names, numbers = as_one_output(labels, None, any_values=True)
+    if len(numbers) != n:
+        raise ValueError(f"Inconsistent numbers of samples: X has {n} rows, but labels has {len(numbers)}.")
     if not 1 < len(names) < n:
         raise ValueError(f"Number of labels is {len(names)}. Valid values are 2 to n_samples - 1 (inclusive)")
     return numbers
@@ -101,9 +103,9 @@ def calinski_harabasz_score(X: Any, labels: Any) -> float:
 
 
 def davies_bouldin_score(X: Any, labels: Any) -> float:
-    """The mean, over the clusters, of the largest ratio of two spreads to the distance between the means; lower is better.
+    """The mean, over the clusters, of the largest ratio of two spreads to the distance between the means.
 
-    Clusters with equal means are not compared.
+    Lower is better. Clusters with equal means are not compared.
     """
     numbers, sizes, means, distances = _scatter(X, labels)
     spreads, total = np.bincount(numbers, distances) / sizes, 0.0
@@ -124,7 +126,7 @@ def _contingency(labels_true: Any, labels_pred: Any) -> tuple[np.ndarray, ...]:
     first = as_one_output(labels_true, None, any_values=True)[1]
     if len(labels_pred) != len(first):
         raise ValueError(
-            f"labels_true has {len(first)} labels, but labels_pred has {len(labels_pred)}: inconsistent numbers of samples."
+            f"Inconsistent numbers of samples: labels_true has {len(first)}, and labels_pred {len(labels_pred)}."
         )
     second = as_one_output(labels_pred, None, any_values=True)[1]
     rows, columns = np.bincount(first), np.bincount(second)
@@ -153,7 +155,7 @@ def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> float:
 
 
 def normalized_mutual_info_score(labels_true: Any, labels_pred: Any, *, average_method: str = "arithmetic") -> float:
-    """The information that two labellings share, over the "arithmetic", "geometric", "min" or "max" of their entropies."""
+    """The mutual information, over the "arithmetic", "geometric", "min" or "max" of the two entropies."""
     average = _AVERAGES[check_choice("average_method", average_method, _AVERAGES)]
     rows, columns, counts, row_sizes, column_sizes = _contingency(labels_true, labels_pred)
     if len(rows) == len(columns) == len(counts):

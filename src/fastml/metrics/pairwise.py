@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix, issparse, isspmatrix
 
-from fastml._inputs.arrays import as_items, as_matrices
+from fastml._inputs.arrays import FLOAT64, as_dense, as_items, as_matrices, kernel_ready
 from fastml._inputs.metrics import as_metric, as_precomputed
 from fastml._inputs.parameters import check_finite, check_rate, check_size
 from fastml._inputs.spaces import as_gower, gower_rows, is_named
 from fastml._kernels.kmeans.dense import nearest_centres, own_distances
+from fastml._kernels.linear.design import linear_scores
 from fastml._kernels.neighbors.searcher import Searcher
 from fastml._kernels.pairwise.kernel_matrix import kernel_matrix
 from fastml._kernels.pairwise.matrices import (
@@ -30,6 +31,7 @@ from fastml._kernels.pairwise.points import KernelFunction
 from fastml._kernels.primitives.metrics import Euclidean, Gower
 from fastml._runtime.threads import thread_limit
 
+_FEW_QUERIES = 8  # up to here, products need no prepared copy of the other side
 _FEW_POINTS = 512  # up to here, the k-means assignment finds the nearest point faster than a search does
 
 
@@ -134,6 +136,9 @@ def cosine_similarity(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
 
 def _kernel_matrix(name: str, X: Any, Y: Any, gamma: float | None, coef0: float = 0, degree: int = 1) -> np.ndarray:
     rows, others = as_matrices(X, Y)
+    if name == "linear" and rows.shape[0] <= _FEW_QUERIES:
+        products = linear_scores(others, kernel_ready(as_dense(rows), FLOAT64), np.zeros(rows.shape[0]))
+        return products.T.astype(rows.dtype, order="C")
     gamma = 1 / rows.shape[1] if gamma is None else check_rate("gamma", gamma, may_be_zero=True)
     return kernel_matrix(KernelFunction(name, gamma, check_finite("coef0", coef0), degree), rows, others)
 

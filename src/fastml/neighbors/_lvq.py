@@ -26,7 +26,7 @@ class LVQClassifier(Classifier, Estimator):
         "lvq1" moves the nearest prototype. "glvq" moves the nearest right and wrong ones, down the slope of a sigmoid
         of their relative margin, in steps that do not depend on the scale of X.
     learning_rate : float, default=0.1
-        Epoch e, from 0, has this over 1 + e. A row's weight over the mean weight multiplies it, up to 1.
+        Epoch e, from 0, has this over 1 + e. A row's weight over the mean of those above 0 multiplies it, up to 1.
     max_iter : int, default=20
         The epochs of `fit`.
     init : "kmeans" or array, default="kmeans"
@@ -156,7 +156,7 @@ class LVQClassifier(Classifier, Estimator):
             )
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """One epoch in the given order. The first call needs all the `classes`; each gets prototypes when it appears."""
+        """One epoch in the given order. The first call needs all the `classes`; each gets prototypes once seen."""
         is_fitted, known = "prototypes_" in vars(self), None if classes is None else as_one_output(classes, None)[0]
         if known is None and not is_fitted:
             raise ValueError("classes must be passed on the first call to partial_fit.")

@@ -27,7 +27,7 @@ def denclue(
     X: ArrayLike,
     bandwidth: float | None = None,
     *,
-    noise_threshold: float = 0.1,
+    noise_threshold: float = 0.3,
     merge_radius: float = 1.0,
     tol: float = 1e-3,
     max_iter: int = 200,
@@ -37,7 +37,7 @@ def denclue(
 
     A row whose climb ends below the threshold is noise (-1). Two other rows are joined if their end points are within
     the merge radius, or if the rows themselves are, and both lie at or above the threshold. Clusters are numbered by
-    their first row. A row of weight 0 joins nothing, and is labelled as by `denclue_predict`.
+    their centres. A row of weight 0 joins nothing, and is labelled as by `denclue_predict`.
 
     Parameters
     ----------
@@ -75,6 +75,8 @@ def denclue(
     joined = (pairwise_distances(ends) <= radius) | ((pairwise_distances(X) <= radius) & dense & dense[:, None])
     labels = _spread_labels(joined & members, members)
     peaks = [np.where(labels == cluster, heights, -1).argmax() for cluster in range(labels.max() + 1)]
+    order = np.lexsort(((ends[peaks] - X[weights > 0].min(axis=0)) / h).round(1).T[::-1])
+    labels[members], peaks = order.argsort()[labels[members]], [peaks[cluster] for cluster in order]
     guests = (heights >= threshold) & ~members
     if guests.any():
         labels[guests] = dbscan_predict(ends[members], labels[members], ends[guests], radius)
@@ -135,7 +137,7 @@ def _kernels(points: Floats, X: Floats, h: float) -> Iterator[Floats]:
 
 
 def _climb(X: Floats, weights: Floats, starts: Floats, h: float, tol: float, max_iter: int) -> tuple[Floats, int]:
-    """Move each start to the kernel-weighted mean of the rows until it settles. Where the density is 0 it stays."""
+    """Move each start to the kernel-weighted mean of the rows until it settles. Below a density of 1e-12 it stays."""
     origin = X[weights.argmax()]  # measured from one of the rows, an offset costs no digits
     X, points = X - origin, starts - origin
     moments = np.column_stack([X * weights[:, None], weights])
@@ -144,6 +146,8 @@ def _climb(X: Floats, weights: Floats, starts: Floats, h: float, tol: float, max
         n_iter += 1
         before = points[moving]
         sums = np.vstack([kernel @ moments for kernel in _kernels(before, X, h)])
-        points[moving] = np.divide(sums[:, :-1], sums[:, -1:], out=before.copy(), where=sums[:, -1:] > 0)
+        points[moving] = np.divide(
+            sums[:, :-1], sums[:, -1:], out=before.copy(), where=sums[:, -1:] > 1e-12 * weights.sum()
+        )
         moving = moving[np.linalg.norm(points[moving] - before, axis=1) >= tol * h]
     return points + origin, n_iter

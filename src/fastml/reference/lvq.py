@@ -48,7 +48,7 @@ def lvq(
     weights = _weights(sample_weight, len(X))
     is_right = np.asarray(y)[:, None] == np.asarray(prototype_labels)
     for epoch in range(max_iter):
-        rates = np.minimum(learning_rate / (1 + epoch) * weights / weights.mean(), 1)
+        rates = np.minimum(learning_rate / (1 + epoch) * weights / weights[weights > 0].mean(), 1)
         for x, right, rate in zip(X, is_right, rates, strict=True):
             offsets = x - prototypes
             squares = _sum_of_squares(offsets)

@@ -75,10 +75,10 @@ class KernelMachine(Estimator):
             type(self).__name__ if self.verbose else None,
         )
 
-    def _called(self, X: Any, fit_items: Any) -> np.ndarray:
+    def _called(self, X: Any, kernel: Any, fit_items: Any) -> np.ndarray:
         shape = count_items(X), count_items(fit_items)
         require_memory(8 * shape[0] * shape[1], "The matrix of a callable kernel", "A named kernel needs none.")
-        values = as_dense(as_matrix(self.kernel(X, fit_items), "the kernel's result"))
+        values = as_dense(as_matrix(kernel(X, fit_items), "the kernel's result"))
         if values.shape != shape:
             raise ValueError(f"The kernel must return a matrix of shape {shape}, but returned {values.shape}.")
         return values
@@ -86,7 +86,7 @@ class KernelMachine(Estimator):
     def _training_rows(self, X: Any) -> Rows:
         """X, or the matrix of kernel values among its rows."""
         if callable(self.kernel):
-            return self._called(X, X)
+            return self._called(X, self.kernel, X)
         is_given, rows = check_choice("kernel", self.kernel, KERNELS) == "precomputed", as_matrix(X)
         if is_given and issparse(rows):
             raise TypeError("Sparse precomputed kernels are not supported. Call toarray() on X first.")
@@ -126,10 +126,11 @@ class KernelMachine(Estimator):
         return Trainer(function, rows, bounds, options), kept
 
     def _adopt(self, X: Any, rows: Rows, fitted: Fitted, kept: np.ndarray | None, sign: int) -> None:
-        if not fitted.converged:
+        if fitted.gap:
             warnings.warn(
-                f"The solver stopped short of tol={self.tol} after {fitted.n_steps.max():,} steps (max_iter="
-                f"{self.max_iter}). Scale the data, with StandardScaler or MinMaxScaler, or lower C.",
+                f"The solver stopped with a gap of {fitted.gap:.3g}, above tol={self.tol}, after "
+                f"{fitted.n_steps.max():,} steps: at its bound on steps (max_iter={self.max_iter}), or where rounding "
+                "hides the rest. Scale the data, with StandardScaler or MinMaxScaler; or lower C, or raise max_iter.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
@@ -142,21 +143,19 @@ class KernelMachine(Estimator):
             support_vectors_=np.empty((0, 0)) if machine.function.name == "precomputed" else shown(machine.vectors),
             dual_coef_=shown(sign * machine.coefs + 0.0),
             intercept_=sign * fitted.intercepts,
-            fit_status_=int(not fitted.converged),
+            fit_status_=int(fitted.gap > 0),
             shape_fit_=rows.shape,
             _counts=machine.counts,
             _function=tuple(machine.function),
             _weights=None if machine.weights is None else shown(sign * machine.weights),
-            _fit_items=X if is_called else None,
+            _fit_items=(self.kernel, X) if is_called else None,
             _derived={},
         )
         if is_called:
             self.n_features_in_ = X.shape[1] if len(getattr(X, "shape", ())) == 2 else rows.shape[1]
 
     def _machine(self) -> Machine:
-        """Made on first use, and again if the support vectors or their coefficients have been replaced."""
-        made = self._derived.get("machine")
-        if made is None or made[1] is not self.support_vectors_ or made[2] is not self.dual_coef_:
+        if "machine" not in self._derived:
             function, counts = KernelFunction(*self._function), np.array(self._counts)
             is_given, coefs = function.name == "precomputed", as_dense(as_coefficients(self.dual_coef_))
             vectors = np.asarray(self.support_) if is_given else as_coefficients(self.support_vectors_)
@@ -164,14 +163,13 @@ class KernelMachine(Estimator):
             if vectors.shape != (n, *n_columns) or coefs.shape != (len(counts) - 1, n):
                 raise ValueError(f"The internal representation of {type(self).__name__} was altered. Fit it again.")
             weights = None if self._weights is None else as_coefficients(self._weights)
-            made = Machine(function, vectors, counts, coefs, weights), self.support_vectors_, self.dual_coef_
-            self._derived["machine"] = made
-        return made[0]
+            self._derived["machine"] = Machine(function, vectors, counts, coefs, weights)
+        return self._derived["machine"]
 
     def _queries(self, X: Any) -> tuple[Machine, Rows, np.ndarray]:
         """The machine, X as it takes rows, and the intercepts."""
         self._require_fitted()
-        rows = self._new_rows(X) if self._fit_items is None else self._called(X, self._fit_items)
+        rows = self._new_rows(X) if self._fit_items is None else self._called(X, *self._fit_items)
         machine, intercepts = self._machine(), kernel_ready(np.asarray(self.intercept_), FLOAT64)
         if intercepts.shape != (machine.n_pairs,):
             raise ValueError(f"intercept_ must have {machine.n_pairs} values, as in fit.")
@@ -182,6 +180,11 @@ class KernelMachine(Estimator):
         with thread_limit(self.n_jobs):
             machine, rows, intercepts = self._queries(X)
             return in_chunks(machine, rows, lambda some: finish(machine.decisions(some, intercepts)))
+
+    @property
+    def _gamma(self) -> float:
+        """Where scikit-learn's users read what "scale" came to."""
+        return self._function[1]
 
     @property
     def coef_(self) -> Any:

@@ -14,7 +14,7 @@ from fastml._inputs.parameters import as_seed, check_choice, check_count, check_
 from fastml._inputs.targets import WeightedClasses
 from fastml._kernels.linear.design import linear_scores
 from fastml._kernels.svm.linear import solve_linear
-from fastml._kernels.svm.linear_problems import LinearProblems, slope_shares
+from fastml._kernels.svm.linear_problems import EXACT_COLUMNS, EXACT_ROWS, LinearProblems, slope_shares
 from fastml._runtime.threads import thread_limit
 from fastml.svm._base import as_coefficients, shown_sparse
 
@@ -138,6 +138,7 @@ class LinearSVC(Classifier, Estimator):
                 tol,
                 shares,
                 max_iter,
+                rows.shape[0] <= EXACT_ROWS and rows.shape[1] <= EXACT_COLUMNS,
             )
             fit = solve_linear(
                 rows, problems, is_l1, 0 if self.random_state is None else as_seed(self.random_state), label
@@ -145,7 +146,7 @@ class LinearSVC(Classifier, Estimator):
         if not np.isfinite(fit.weights).all():
             raise ValueError("The loss overflows. Scale the data, with StandardScaler, say, or lower C.")
         if not fit.converged.all():
-            message = f"LinearSVC did not converge in max_iter={max_iter}. Scale the data, with StandardScaler, say."
+            message = f"LinearSVC did not converge in max_iter={max_iter}. Raise it, or scale X with StandardScaler."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         coef, intercept = fit.weights[:, :-1].copy(), fit.weights[:, -1] * one if one else 0.0
         self._set_fitted(

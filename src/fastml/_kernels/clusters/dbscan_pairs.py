@@ -38,8 +38,8 @@ class Tallies(NamedTuple):
 
 @parallel
 def _mark_pairs(
-    team: np.ndarray, metric: Metric, X: np.ndarray, rows: np.ndarray, panels: np.ndarray, ids: np.ndarray, radius: Radius,
-    top: int, words: np.ndarray,
+    team: np.ndarray, metric: Metric, X: np.ndarray, rows: np.ndarray, panels: np.ndarray, ids: np.ndarray,
+    radius: Radius, top: int, words: np.ndarray,
 ) -> None:  # fmt: skip
     """Set, in the zeroed `words`, the bits of the earlier rows that are within eps of each row from `top`."""
     join(team)
@@ -63,7 +63,7 @@ def _mark_pairs(
 def _absorb(
     words: np.ndarray, top: int, first: int, tallies: Tallies, kept: np.ndarray, n_kept: int
 ) -> tuple[int, int]:
-    """Count and unite the stripe's pairs from its row `first`. Return the row that `kept` lacks room for, and its length."""
+    """Count and unite the pairs from row `first` of the stripe. Return the row that overfills `kept`, and `n_kept`."""
     weights, is_weighted, lacking, cores, parents = tallies
     for turn in range(first, len(words)):
         row, line, n_found = top + turn, words[turn], 0

@@ -122,7 +122,7 @@ def _visit_leaves(
                 if depth < 0:
                     break
                 other, among = leaf_span(tree, other_node, other_lane)
-                is_linking, is_one_group = job == LINK_NEAR or job == LINK_REST, False
+                is_linking, is_one_group = LINK_NEAR <= job <= LINK_REST, False
                 if (job != BORDER and other == start) or (is_linking and other < start):
                     continue
                 n_visits += 1

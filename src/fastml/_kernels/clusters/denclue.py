@@ -15,6 +15,7 @@ from fastml._runtime.memory import scratch
 from fastml._runtime.progress import steps
 
 BLOCK_ROWS = 24
+LEAST_DENSITY = 1e-12  # below it, the terms that are left out would steer a climb, so the row stays
 CUTOFF = 2 * 37.0  # squared, in bandwidths: the kernel is below 1e-16 beyond it
 
 
@@ -100,7 +101,9 @@ class Landscape:
             sums = self._sums(before := rows[moving])
             if n_steps == 1:
                 densities[0, order] = sums[:, -1]
-            rows[moving] = after = np.divide(sums[:, :-1], sums[:, -1:], out=before.copy(), where=sums[:, -1:] > 1e-200)
+            rows[moving] = after = np.divide(
+                sums[:, :-1], sums[:, -1:], out=before.copy(), where=sums[:, -1:] > LEAST_DENSITY
+            )
             if not len(
                 moving := moving[np.einsum("ij,ij->i", after - before, after - before) >= max(tol * tol, 1e-300)]
             ):

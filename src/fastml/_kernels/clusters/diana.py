@@ -55,7 +55,7 @@ def _split(
     team: np.ndarray, matrix: np.ndarray, order: np.ndarray, runs: np.ndarray, lines: np.ndarray, spare: np.ndarray,
     cuts: np.ndarray, heights: np.ndarray,
 ) -> None:  # fmt: skip
-    """Move each run's splinter group to its front, and note where that ends and the diameter. Equal points have no cut."""
+    """Move each run's splinter group to its front, and note where that ends, and the diameter."""
     join(team)
     for run in claim(team):
         start, stop = runs[run, 0], runs[run, 1]

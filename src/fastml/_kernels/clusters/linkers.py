@@ -11,7 +11,7 @@ from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.metrics import Euclidean
 from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._kernels.primitives.tile import ROWS, WIDTH, single_row_tile, tile
-from fastml._runtime.compile import inlined, kernel_protocol
+from fastml._runtime.compile import inlined, kernel_protocol, outlined
 
 METHODS = ("single", "complete", "average", "weighted", "ward", "centroid", "median")
 SINGLE, COMPLETE, AVERAGE, WEIGHTED, WARD, CENTROID, MEDIAN = range(7)
@@ -40,6 +40,8 @@ class Linker:
 
 
 class _CentreFields(NamedTuple):
+    rows: np.ndarray
+    offsets: np.ndarray  # of each centre from the row of its slot: far from the origin, these keep the heights exact
     centres: np.ndarray
     panels: np.ndarray
     inverses: np.ndarray  # by column: 1 over the size for Ward, or else 1; NaN for an unused column
@@ -81,8 +83,12 @@ class Centres(Linker, _CentreFields):
 
     def note_merge(self, clusters: Clusters, merge: int) -> None:
         kept, gone, n_columns = clusters.pairs[merge, 0], clusters.pairs[merge, 1], clusters.counts[N_COLUMNS]
+        total = 0.0
         for f in range(self.centres.shape[1]):
-            self.centres[kept, f] += (self.centres[gone, f] - self.centres[kept, f]) * (1 - clusters.shares[merge, 0])
+            apart = (self.rows[gone, f] - self.rows[kept, f]) + (self.offsets[gone, f] - self.offsets[kept, f])
+            self.offsets[kept, f] += apart * (1 - clusters.shares[merge, 0])
+            self.centres[kept, f], total = self.rows[kept, f] + self.offsets[kept, f], total + apart * apart
+        clusters.heights[merge] = 2 * total / (self.inverses[self.columns[kept]] + self.inverses[self.columns[gone]])
         self.inverses[self.columns[gone]] = np.nan
         _set_column(
             self, signed(self.columns[kept]), signed(kept), 1 / clusters.sizes[kept] if clusters.method == WARD else 1.0
@@ -112,7 +118,7 @@ def _combined(clusters: Clusters, merge: int, first: Any, second: Any, size: Any
     return simd.maximum(mean - share * (1 - share) * height, 0.0)
 
 
-@inlined
+@outlined
 def _replay(clusters: Clusters, row: np.ndarray, start: int, stop: int, size: float) -> None:
     for merge in range(start, stop):
         kept, gone = np.uint32(clusters.pairs[unsigned(merge), 0]), np.uint32(clusters.pairs[unsigned(merge), 1])
@@ -133,9 +139,13 @@ class Matrix(Linker, _MatrixFields):
         for slot in slots:
             row, merge = self.matrix[slot], self.made_by[slot]
             if merge >= 0:
+                seen = (
+                    clusters.counts[N_MERGES] if clusters.method == WARD else merge + 1
+                )  # its formula takes present sizes
                 for side in range(2):
-                    part = clusters.pairs[merge, side]
-                    _replay(clusters, self.matrix[part], self.seen[part], merge, self.sizes_before[merge, side])
+                    part, size = clusters.pairs[merge, side], self.sizes_before[merge, side]
+                    _replay(clusters, self.matrix[part], self.seen[part], merge, size)
+                    _replay(clusters, self.matrix[part], merge + 1, seen, size)
                 other = self.matrix[clusters.pairs[merge, 1]]
                 for at in range(0, len(row), LANES):
                     sizes = simd.load_rest(clusters.sizes, at, LANES)
@@ -143,7 +153,7 @@ class Matrix(Linker, _MatrixFields):
                         clusters, merge, simd.load_rest(row, at, LANES), simd.load_rest(other, at, LANES), sizes
                     )
                     simd.store_rest(row, at, both)
-                self.seen[slot], self.made_by[slot] = merge + 1, -1
+                self.seen[slot], self.made_by[slot] = seen, -1
             _replay(clusters, row, self.seen[slot], clusters.counts[N_MERGES], clusters.sizes[slot])
             self.seen[slot], least = clusters.counts[N_MERGES], np.inf
             for at in range(0, len(row), LANES):

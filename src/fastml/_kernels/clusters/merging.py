@@ -25,7 +25,6 @@ from fastml._kernels.clusters.linkers import (
     Matrix,
 )  # fmt: skip
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.embedding import central_values, centre_rows
 from fastml._kernels.primitives.panels import pack_panels, padded
 from fastml._kernels.primitives.simd import signed
 from fastml._runtime.compile import inlined, outlined
@@ -164,11 +163,11 @@ def _agglomerate(linker: Any, method: int, n: int, each: float, most_block: int)
 
 def merge_centres(X: np.ndarray, method: int) -> tuple[np.ndarray, np.ndarray]:
     """The merged pairs of rows and their heights, for Ward's, the centroid or the median method. X is float64."""
-    centres, n = centre_rows(X, central_values(X))[0], len(X)
+    lows, highs, n = X.min(axis=0), X.max(axis=0), len(X)
+    rows = X - np.where(np.minimum(np.abs(lows), np.abs(highs)) > highs - lows, lows, 0)  # which rounds nothing
     inverses = np.where(np.arange(padded(n)) < n, 1.0, np.nan)
-    linker = Centres(
-        centres, pack_panels(centres), inverses, np.arange(n, dtype=np.int32), np.arange(n, dtype=np.int32)
-    )
+    slots = np.arange(n, dtype=np.int32)
+    linker = Centres(rows, np.zeros_like(rows), rows.copy(), pack_panels(rows), inverses, slots, slots.copy())
     return _agglomerate(linker, method, n, n * (0.1 + 0.02 * X.shape[1]), 24)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._kernels.clusters.mixture_pass import Gaussians, Passes, Rowwise
+from fastml._kernels.primitives.tile import ROWS
 from fastml._runtime.compile import inlined, kernel
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
@@ -98,11 +99,15 @@ def _update(moments: np.ndarray, old_means: np.ndarray, kind: int, reg_covar: fl
     return status
 
 
-def as_gaussians(weights: np.ndarray, means: np.ndarray, factors: np.ndarray) -> Gaussians:
+def as_gaussians(weights: np.ndarray, means: np.ndarray, factors: np.ndarray, kind: int) -> Gaussians:
     diagonals = factors[:, 0] if factors.shape[1] == 1 else factors.diagonal(0, 1, 2)
     offsets = (
         np.log(diagonals).sum(axis=1) + np.log(np.maximum(weights, 1e-320)) - means.shape[1] * math.log(2 * math.pi) / 2
     )
+    if kind == TIED and factors.shape[1] > ROWS:
+        white_means = np.einsum("ci,ji->cj", means - means[0], factors[0], order="C")
+        if np.abs(white_means).max() < MOST_SHIFT:
+            return Gaussians(means, factors, offsets, white_means)
     return Gaussians(means, factors, offsets)
 
 
@@ -127,7 +132,7 @@ def update(
             "A component has collapsed: its rows are too few, or lie in a plane, so its covariance is singular. "
             "Raise reg_covar above 0, or lower n_components."
         )
-    return total, new._replace(gaussians=as_gaussians(new.weights, *new.gaussians[:2]))
+    return total, new._replace(gaussians=as_gaussians(new.weights, new.gaussians.means, new.gaussians.factors, kind))
 
 
 def iterate(

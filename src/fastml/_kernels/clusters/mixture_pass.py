@@ -26,6 +26,7 @@ class Gaussians(NamedTuple):
     means: np.ndarray
     factors: np.ndarray  # (k, d, d): lower triangles that whiten a centred row; or (k, 1, d), their diagonals
     offsets: np.ndarray  # the logarithms of the weights times the peak densities
+    white_means: np.ndarray = np.empty((0, 0))  # less the first, if all share one triangle: rows are then whitened once
 
 
 class Rowwise(NamedTuple):
@@ -38,8 +39,8 @@ class Rowwise(NamedTuple):
 
 
 class _Room(NamedTuple):
-    panels: np.ndarray  # of a block, and one more
-    centred: np.ndarray
+    panels: np.ndarray  # of a block, and then of the rows chosen from it
+    centred: np.ndarray  # two panels: the second is whitened
     shares: np.ndarray  # (k + 1, rows in a block, padded); the last is for those chosen
     lines: np.ndarray
 
@@ -50,9 +51,15 @@ def _centred(panel: np.ndarray, f: int, mean: np.ndarray) -> Vec:
 
 
 @inlined
-def _squares(gaussians: Gaussians, c: int, panel: np.ndarray, centred: np.ndarray) -> Vec:
-    """The squared Mahalanobis distances."""
+def _squares(gaussians: Gaussians, c: int, panel: np.ndarray, spare: np.ndarray) -> Vec:
+    """The squared Mahalanobis distances. The components must come in order."""
     total, factor, mean, d = simd.splat(0, np.float64, WIDTH), gaussians.factors[c], gaussians.means[c], len(panel)
+    centred, is_tied = spare[0], len(gaussians.white_means) > 0
+    if c and is_tied:
+        for f in range(d):
+            white = _centred(spare[1], f, gaussians.white_means[c])
+            total = simd.multiply_add(white, white, total)
+        return total
     if len(factor) == 1:
         for f in range(d):
             white = _centred(panel, f, mean) * factor[0, f]
@@ -69,7 +76,10 @@ def _squares(gaussians: Gaussians, c: int, panel: np.ndarray, centred: np.ndarra
         else:
             half_tile(Products(), factor, None, first, centred[: first + n], out)
         for r in range(n):
-            total = simd.multiply_add(simd.load(out, (r, 0), WIDTH), simd.load(out, (r, 0), WIDTH), total)
+            white = simd.load(out, (r, 0), WIDTH)
+            total = simd.multiply_add(white, white, total)
+            if is_tied:
+                simd.store(spare, (1, first + r, 0), white)
         first += n
     return total
 
@@ -109,25 +119,23 @@ def _add_moments(
     n_chosen = 0
     for at in range(0, n, WIDTH):
         n_chosen += simd.count_bits(simd.bits(simd.load(shares, at, WIDTH) > NEGLIGIBLE))
-    is_packed, chosen = n_chosen * (d + 20) < n * d and is_full, room.shares[-1]
+    is_packed, panels = n_chosen * (d + 8) < n * d * (1.0 if is_full else 0.5), room.panels
     if is_packed:
         n_chosen = 0
         for at in range(0, n, WIDTH):
             n_chosen = simd.append_bits(simd.bits(simd.load(shares, at, WIDTH) > NEGLIGIBLE), at, ids, n_chosen)
         simd.store(ids, n_chosen, simd.splat(0, np.int32, WIDTH))
         n = (n_chosen + WIDTH - 1) // WIDTH * WIDTH
+        panels, every, shares = panels[len(panels) // 2 :], shares, room.shares[-1]
         for at in range(n):
-            chosen[at] = shares[np.uint32(ids[at])] if at < n_chosen else 0.0
+            shares[at] = every[np.uint32(ids[at])] if at < n_chosen else 0.0
+        for at in range(0, n, WIDTH):
+            fill_panel(X, ids, at, panels[unsigned(at // WIDTH)])
     if not n_chosen:
         return
     if is_full:
         for at in range(0, n, WIDTH):
-            if is_packed:
-                fill_panel(X, ids, at, room.panels[-1])
-            panel, found = (
-                room.panels[-1 if is_packed else at // WIDTH],
-                simd.load(chosen if is_packed else shares, at, WIDTH),
-            )
+            panel, found = panels[unsigned(at // WIDTH)], simd.load(shares, at, WIDTH)
             roots = simd.sqrt(simd.select(found > NEGLIGIBLE, found, 0))
             simd.store(room.lines, (0, at), roots)
             for f in range(d):
@@ -137,9 +145,7 @@ def _add_moments(
     for f in range(-1, d):
         sums = squares = simd.splat(0, np.float64, WIDTH)
         for at in range(0, n, WIDTH):
-            values = (
-                _centred(room.panels[unsigned(at // WIDTH)], f, mean) if f >= 0 else simd.splat(1, np.float64, WIDTH)
-            )
+            values = _centred(panels[unsigned(at // WIDTH)], f, mean) if f >= 0 else simd.splat(1, np.float64, WIDTH)
             weighted = values * simd.load(shares, at, WIDTH)
             sums, squares = sums + weighted, simd.multiply_add(weighted, values, squares)
         out[0, f + 1] += simd.lane_sum(sums)
@@ -148,15 +154,15 @@ def _add_moments(
 
 @parallel
 def _pass(
-    team: np.ndarray, X: np.ndarray, gaussians: Gaussians, centres: np.ndarray, rowwise: Rowwise, part_rows: int, rooms: _Room,
-    totals: np.ndarray, moments: np.ndarray,
+    team: np.ndarray, X: np.ndarray, gaussians: Gaussians, centres: np.ndarray, rowwise: Rowwise, part_rows: int,
+    rooms: _Room, totals: np.ndarray, moments: np.ndarray,
 ) -> None:  # fmt: skip
     thread = join(team)
     room, k = (
         _Room(rooms.panels[thread], rooms.centred[thread], rooms.shares[thread], rooms.lines[thread]),
         len(gaussians.means),
     )
-    size = (len(room.panels) - 1) * WIDTH
+    size = len(room.panels) // 2 * WIDTH
     for part in claim(team):
         for top in range(part * part_rows, min((part + 1) * part_rows, len(X)), size):
             block, scores = X[top : top + size], simd.splat(0, np.float64, WIDTH)
@@ -201,8 +207,8 @@ class Passes:
         )
         n_threads, allocate = (thread_count(), aligned_empty) if n > WIDTH else (1, np.empty)
         self._rooms = _Room(
-            allocate((n_threads, size // WIDTH + 1, d, WIDTH), X.dtype),
-            allocate((n_threads, d, WIDTH), np.float64),
+            allocate((n_threads, 2 * size // WIDTH, d, WIDTH), X.dtype),
+            allocate((n_threads, 2, d, WIDTH), np.float64),
             allocate((n_threads, k + 1, size + 8), np.float64),
             allocate((n_threads, width if with_moments else 0, size + 8), np.float64),
         )

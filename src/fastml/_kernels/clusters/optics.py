@@ -48,7 +48,7 @@ def optics(metric: Any, X: Rows, min_samples: int, max_eps: float) -> Ordering:
 
 
 def _slope_end(kinds: list[int], start: int, most_gentle: int) -> int:
-    """The last steep point of the slope that starts here. A kind is 2 if steep, 1 if gentle, and signed by direction."""
+    """The last steep point of the slope that starts here. A kind is 2 if steep or 1 if gentle, with a sign."""
     end, steep = start, kinds[start]
     for at in range(start + 1, len(kinds)):
         if kinds[at] * steep < 0 or (kinds[at] != steep and at - end > most_gentle):

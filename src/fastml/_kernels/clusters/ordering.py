@@ -102,8 +102,8 @@ def _sweep_block(metric: Metric, X: np.ndarray, rows: np.ndarray, field: Field, 
 
 @staged
 def _sweep(
-    team: np.ndarray, stages: np.ndarray, metric: Metric, X: np.ndarray, rows: np.ndarray, field: Field, result: Ordering,
-    taken: np.ndarray, n_threads: int, stop: int,
+    team: np.ndarray, stages: np.ndarray, metric: Metric, X: np.ndarray, rows: np.ndarray, field: Field,
+    result: Ordering, taken: np.ndarray, n_threads: int, stop: int,
 ) -> None:  # fmt: skip
     thread = join(team)
     while True:

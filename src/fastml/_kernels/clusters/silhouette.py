@@ -24,7 +24,7 @@ def _add_block(
     top: int,
     sums: np.ndarray,
 ) -> None:
-    """Add each row to `sums[its label, left:]`, and each run of columns, (label, start, stop), to `sums[label, top:]`."""
+    """Add each row to `sums[its label, left:]`, and each column run (label, start, stop) to `sums[label, top:]`."""
     join(team)
     n_stripes = (block.shape[1] + COLUMNS_PER_BLOCK - 1) // COLUMNS_PER_BLOCK
     for job in claim(team):

@@ -179,7 +179,7 @@ def _deal(
 
 
 @outlined
-def read_baskets(query: Query, database: Database, walker: Walker, depth: int) -> int:
+def tally_baskets(query: Query, database: Database, walker: Walker, depth: int) -> int:
     """Fill the frame of the next extension at this depth, which has a list. This counts one row of a pair table."""
     parent, frame, tally, touched = (
         walker.frames[depth],

@@ -34,7 +34,7 @@ from fastml._kernels.itemsets.candidates import (
     hold,
     intersect,
     join_siblings,
-    read_baskets,
+    tally_baskets,
 )  # fmt: skip
 from fastml._kernels.itemsets.streams import HALT, Gatherer, Streams, mark_task, new_streams, put, room_left, take_task
 from fastml._kernels.itemsets.trie import PERFECT, Trie, expand_records
@@ -126,7 +126,7 @@ def _visit(query: Query, database: Database, walker: Walker, state: np.ndarray, 
         if parent[WIDTH]:
             status = join_siblings(query, walker, walker.words if depth else database.words, parent, frame)
         else:
-            status = read_baskets(query, database, walker, depth)
+            status = tally_baskets(query, database, walker, depth)
     if status == NO_ROOM:
         _release(walker, frame, parent[SIZE])
         return -1
@@ -150,7 +150,8 @@ def _visit(query: Query, database: Database, walker: Walker, state: np.ndarray, 
         frame[STOP] if goes_on else 0,
         1 if depth else query.n_parts,
     )
-    return 100 + (n_siblings * parent[WIDTH] // 4 if parent[WIDTH] else 100 * count)
+    mean_length = len(database.baskets) // database.counts[-1]  # or more
+    return 100 + (n_siblings * parent[WIDTH] // 4 if parent[WIDTH] else count * (100 + 8 * mean_length))
 
 
 @parallel
@@ -209,7 +210,7 @@ def _search(query: Query, database: Database, gatherer: Gatherer, states: np.nda
         if n_found > query.most_found:
             raise MemoryError(
                 f"There are more than max_itemsets={query.most_found:,.0f} itemsets: the search had found at least "
-                f"{n_found:,}, of up to {states[:, LONGEST].max()} items, on reaching item "
+                f"{min(n_found, 10**12):,}, of up to {states[:, LONGEST].max()} items, on reaching item "
                 f"{(n_taken - 1) // query.n_parts + 1:,} of {n:,}. {MEND}; or raise max_itemsets."
             )
         gatherer.drain(streams)

@@ -171,13 +171,13 @@ def find_rules(
         if incomplete[0] >= 0:
             raise LookupError(incomplete[0])
         gatherer.drain(streams)
-        if top_k is not None:
+        if top_k is not None and (gatherer.n_records >= top_k or streams.queue[0] >= n_tasks):
             rules, values = _best(np.concatenate((rules, gatherer.in_order()[0])), index, wanted.metric, top_k)
             if len(rules) == top_k:
                 wanted = wanted._replace(
                     threshold=float(values[-1]), least_count=float(np.nextafter(index.counts[rules[-1, 0]], np.inf))
                 )
-        if (n_found := gatherer.n_records + len(rules)) > most_rules:
+        if (n_found := min(gatherer.n_records + len(rules), top_k or 2**62)) > most_rules:
             raise MemoryError(
                 f"There are more than max_rules={most_rules:,} rules: {n_found:,} came from the first "
                 f"{all_starts[min(streams.queue[0], n_tasks)]:,} of {len(nodes):,} itemsets. "

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._kernels.primitives import simd
-from fastml._kernels.primitives.csr import Csr
+from fastml._kernels.primitives.csr import Csr, next_entries
 from fastml._kernels.primitives.exponential import exp2, tanh
 from fastml._kernels.primitives.metrics import Euclidean
 from fastml._kernels.primitives.panels import fill_panel
 from fastml._kernels.primitives.tile import ROWS, WIDTH, Products, single_row_tile, tile
-from fastml._runtime.compile import inlined, kernel_protocol
+from fastml._runtime.compile import inlined, kernel_protocol, outlined
 
 RBF_BY_DIFFERENCES, RBF_BY_PRODUCTS, POLYNOMIAL, SIGMOID, PLAIN = range(5)
 SUM_LANES = min(16, WIDTH)
@@ -90,6 +90,18 @@ class _SparseFields(NamedTuple):
     point_squares: np.ndarray
     rows: Csr
     points: Csr
+    whole_rows: Csr  # with their own columns, for differences
+    whole_points: Csr
+
+
+@outlined
+def _squared_difference(X: Csr, i: int, Y: Csr, j: int) -> float:
+    a, b, total = X.starts[i], Y.starts[j], 0.0
+    while a < X.starts[i + 1] or b < Y.starts[j + 1]:
+        from_x, from_y = next_entries(X, a, X.starts[i + 1], Y, b, Y.starts[j + 1])
+        total += ((X.values[a] if from_x else 0.0) - (Y.values[b] if from_y else 0.0)) ** 2
+        a, b = a + from_x, b + from_y
+    return total
 
 
 class SparseGram(Gram, _SparseFields):
@@ -117,6 +129,11 @@ class SparseGram(Gram, _SparseFields):
         for r in range(len(some)):
             for lane in range(WIDTH):
                 out[r, lane] = products[lane, r]
+            for lane in range(WIDTH if self.formula.kind == RBF_BY_DIFFERENCES else 0):
+                lengths = self.row_squares[some[r]] + self.point_squares[point_ids[lane]]
+                out[r, lane] = lengths - 2 * out[r, lane]
+                if not out[r, lane] > lengths / 512:
+                    out[r, lane] = _squared_difference(self.whole_rows, some[r], self.whole_points, point_ids[lane])
             for at in range(np.uintp(rows.starts[some[r]]), np.uintp(rows.starts[some[r] + 1])):
                 table[np.uint32(rows.columns[at]), r] = 0
 

@@ -39,6 +39,8 @@ def _fill_matrix(
 def kernel_matrix(function: KernelFunction, X: Rows, Y: Rows) -> np.ndarray:
     """The function between each row of X and each of Y, which have one kind and dtype."""
     require_room(X.shape[0] * Y.shape[0], X)
+    if X.shape[0] <= WIDTH < Y.shape[0] // 8:  # points cost more to prepare than rows
+        return kernel_matrix(function, Y, X).T.copy()
     points, (n, n_points) = as_points(function, Y, Y.dtype), (X.shape[0], Y.shape[0])
     is_dense = isinstance(points, DensePoints)
     if is_dense and type(X) is not np.ndarray:

@@ -56,8 +56,10 @@ def checked_matrix(metric: AnyMetric, X: Rows, Y: Rows) -> np.ndarray:
     may_overflow = (
         type(X) is not np.ndarray
         or callable(metric)
-        or (not isinstance(metric, Gower)
-        and (max(largest_size(X.reshape(-1)), largest_size(Y.reshape(-1))) > (1e15 if X.itemsize == 4 else 1e140)))
+        or (
+            not isinstance(metric, Gower)
+            and (max(largest_size(X.reshape(-1)), largest_size(Y.reshape(-1))) > (1e15 if X.itemsize == 4 else 1e140))
+        )
     )
     if may_overflow and not (largest_size(matrix.reshape(-1)) < 1e290 and matrix.min() >= 0):
         raise ValueError("Some distances are NaN, negative or too large for sums. Check the metric, or scale the data.")

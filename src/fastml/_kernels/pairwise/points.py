@@ -16,7 +16,7 @@ from fastml._kernels.primitives.embedding import central_values, centre_rows
 from fastml._kernels.primitives.metrics import Euclidean
 from fastml._kernels.primitives.tile import WIDTH
 from fastml._runtime.launch import claim, join, parallel
-from fastml._runtime.memory import aligned_empty
+from fastml._runtime.memory import aligned_empty, require_memory
 
 MOST_FILLED = 0.1  # sparse points with more of their cells stored are faster dense
 PRODUCT_FORM_REACH = {4: 8.0, 8: 1024.0}  # by item size: the most that gamma times a squared length may be
@@ -130,19 +130,21 @@ class SparsePoints(Points):
         self.n_columns, self.n_terms = len(self.columns), Y.nnz / Y.shape[0]
         self.steps = 12 * self.n_terms + 30
         self.centre = common_values(Y, self.columns, counts) if function.name in ("rbf", "centred") else None
-        rows, squares = self._moved(Y)
-        self.gram = SparseGram(self._formula(), squares, squares, rows, rows)
+        rows, whole, squares = self._moved(Y)
+        by_differences = function.name == "rbf" and not squares.max() * self.factor <= PRODUCT_FORM_REACH[8]
+        self.gram = SparseGram(self._formula(by_differences), squares, squares, rows, rows, whole, whole)
 
-    def _moved(self, X: Rows) -> tuple[Csr, np.ndarray]:
+    def _moved(self, X: Rows) -> tuple[Csr, Csr, np.ndarray]:
         X = less_row(X, self.centre)
         scaled = expand(Euclidean(True), X if self.scale == 1 else X.astype(np.float64) * self.scale)
         values, columns, starts = scaled.embedded
         places = self.columns.searchsorted(columns).clip(max=self.n_columns - 1)
-        return Csr(np.where(self.columns[places] == columns, values, 0), places.astype(np.int32), starts), scaled.terms
+        rows = Csr(np.where(self.columns[places] == columns, values, 0), places.astype(np.int32), starts)
+        return rows, scaled.embedded, scaled.terms
 
     def against(self, X: Rows) -> SparseGram:
-        rows, squares = self._moved(csr_array(X) if type(X) is np.ndarray else X)
-        return self.gram._replace(rows=rows, row_squares=squares)
+        rows, whole, squares = self._moved(csr_array(X) if type(X) is np.ndarray else X)
+        return self.gram._replace(rows=rows, whole_rows=whole, row_squares=squares)
 
 
 class GivenPoints(Points):
@@ -168,7 +170,7 @@ def common_values(Y: Rows, columns: np.ndarray, counts: np.ndarray) -> Rows | No
 
 
 def less_row(X: Rows, row: Rows | None) -> Rows:
-    return X if row is None else X - csr_array(np.ones((X.shape[0], 1))) @ row
+    return X if row is None else (X - csr_array(np.ones((X.shape[0], 1))) @ row).sorted_indices()
 
 
 def as_points(function: KernelFunction, Y: Rows, dtype: Any) -> Points:
@@ -177,4 +179,5 @@ def as_points(function: KernelFunction, Y: Rows, dtype: Any) -> Points:
         return GivenPoints(Y.shape[1], Y)
     if type(Y) is not np.ndarray and Y.nnz <= MOST_FILLED * Y.shape[0] * Y.shape[1]:
         return SparsePoints(function, Y)
+    require_memory(16 * math.prod(Y.shape), "A dense copy of the rows", "Use fewer of them.")
     return DensePoints(function, Y if type(Y) is np.ndarray else Y.toarray(), dtype)

@@ -89,14 +89,20 @@ def pair_scratch(rows: Expanded, others: Expanded) -> np.ndarray:
     return scratch((2, rows.longest + others.longest + 16), np.float64)
 
 
+@inlined
+def next_entries(X: Csr, a: int, a_stop: int, Y: Csr, b: int, b_stop: int) -> tuple[bool, bool]:
+    """In a walk along two rows, whether each has an entry in the next column that either has."""
+    from_x = b == b_stop or (a < a_stop and X.columns[a] <= Y.columns[b])
+    return from_x, a == a_stop or (b < b_stop and Y.columns[b] <= X.columns[a])
+
+
 @outlined
 def sparse_distance(metric: Metric, X: Csr, i: int, Y: Csr, j: int, pair: np.ndarray) -> float:
     """The exact distance: both rows are laid out in `pair` over the columns that either has."""
     a, a_stop, b, b_stop = X.starts[i], X.starts[i + 1], Y.starts[j], Y.starts[j + 1]
     n = 0
     while a < a_stop or b < b_stop:
-        from_x = b == b_stop or (a < a_stop and X.columns[a] <= Y.columns[b])
-        from_y = a == a_stop or (b < b_stop and Y.columns[b] <= X.columns[a])
+        from_x, from_y = next_entries(X, a, a_stop, Y, b, b_stop)
         pair[0, n] = X.values[a] if from_x else 0.0
         pair[1, n] = Y.values[b] if from_y else 0.0
         a, b, n = a + from_x, b + from_y, n + 1

@@ -13,7 +13,7 @@ from fastml._kernels.primitives.random import shuffle
 from fastml._kernels.primitives.scattering import scatter_add
 from fastml._kernels.primitives.simd import Vec
 from fastml._kernels.primitives.transpose import transpose
-from fastml._kernels.svm.linear_problems import EXACT_ROWS, LinearProblems, Sweeps
+from fastml._kernels.svm.linear_problems import PROVEN_SHARE, LinearProblems, Sweeps
 from fastml._runtime.compile import inlined, kernel
 from fastml._runtime.memory import require_memory
 
@@ -56,14 +56,14 @@ def _shift(values: np.ndarray, rows: np.ndarray, step: float, errors: np.ndarray
 def _sweep(
     columns: Csr, ones: np.ndarray, costs: np.ndarray, errors: np.ndarray, weights: np.ndarray, active: np.ndarray,
     margin: float, stream: int,
-) -> tuple[int, float, float]:  # fmt: skip
+) -> tuple[int, float, float, float]:  # fmt: skip
     """Visit the active columns in a random order, and move to the front those that are not zero by over `margin`.
 
     `costs` have the signs of the labels, and `errors` are the labels less the scores; both have LANES to spare.
-    Return how many stay active, and the sum and the largest of the violations of optimality.
+    Return how many stay active, the sum and the largest of the violations of optimality, and the objective's fall.
     """
     shuffle(active, stream)
-    n_kept, total, largest = 0, 0.0, 0.0
+    n_kept, total, largest, fall = 0, 0.0, 0.0, 0.0
     for turn in range(len(active)):
         j = active[turn]
         start, stop = (0, 0) if j + 1 == len(weights) else (columns.starts[j], columns.starts[j + 1])
@@ -87,8 +87,8 @@ def _sweep(
             if is_lost_in_rounding or change + penalty <= SUFFICIENT_SHARE * (slope * step + penalty):
                 break
             step /= 2
-        weights[j] = weight + taken
-    return n_kept, total, largest
+        weights[j], fall = weight + taken, fall + abs(weight) - abs(weight + taken) - change
+    return n_kept, total, largest, fall
 
 
 def _as_columns(X: Rows) -> Csr:
@@ -109,13 +109,16 @@ def coordinate_sweeps(X: Rows, problems: LinearProblems, seed: int) -> Sweeps:
             np.arange(n_features + 1, dtype=np.int32),
         )
         errors, n_active, margin, least = np.copysign(1, costs), len(active), np.inf, 0.0
+        value = np.abs(costs).sum()
         for sweep in itertools.count():
             some = active[:n_active]
-            n_active, total, largest = _sweep(
+            n_active, total, largest, fall = _sweep(
                 columns, ones, costs, errors, weights[: len(active)], some, margin, seed + sweep
             )
             least = least if sweep else total * problems.slope_shares[problem]
-            is_met = not total > least * (1e-8 if n <= EXACT_ROWS and sweep < problems.max_iter // 2 else 1)
+            is_met = not total > least * (1e-8 if problems.is_tiny and sweep < problems.max_iter // 2 else 1)
+            value -= fall  # one large column can make up all of the first violation, so the objective must settle too
+            is_met &= not fall > PROVEN_SHARE * problems.tol * value
             yield len(some) / len(active), is_met and len(some) == len(active)
             n_active, margin = (len(active), np.inf) if is_met else (n_active, largest / n)
 

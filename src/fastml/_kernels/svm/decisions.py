@@ -13,6 +13,7 @@ from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.tile import ROWS, WIDTH
 from fastml._runtime.compile import inlined, kernel
 from fastml._runtime.launch import claim, count_blocks, join, parallel, shared_block_size
+from fastml._runtime.memory import require_memory
 from fastml._runtime.threads import thread_count
 
 MOST_BLOCK_ROWS, BLOCK_NANOSECONDS = 96, 4e7
@@ -87,6 +88,7 @@ class _Packed:
 
     def __init__(self, points: Points, ids: np.ndarray, counts: np.ndarray, coefs: np.ndarray) -> None:
         starts = np.concatenate(([0], np.cumsum(-(-counts // WIDTH))))
+        require_memory(8 * WIDTH * int(starts[-1]) * (len(coefs) + points.n_lines), "Prediction", "Use LinearSVC.")
         places = np.arange(len(ids)) + np.repeat(starts[:-1] * WIDTH - (np.cumsum(counts) - counts), counts)
         point_ids, spread = (
             np.zeros(starts[-1] * WIDTH, np.int32),

@@ -10,7 +10,7 @@ from fastml._kernels.primitives.csr import true_cells
 from fastml._kernels.primitives.metrics import LANES
 from fastml._kernels.svm.coordinates import coordinate_sweeps
 from fastml._kernels.svm.dual import dual_sweeps
-from fastml._kernels.svm.linear_problems import EXACT_ROWS, LinearFit, LinearProblems, Sweeps
+from fastml._kernels.svm.linear_problems import LinearFit, LinearProblems, Sweeps
 from fastml._kernels.svm.primal import solve_primal
 from fastml._runtime.launch import each_on_a_thread
 from fastml._runtime.progress import counted
@@ -55,7 +55,7 @@ def solve_linear(X: Rows, problems: LinearProblems, is_l1: bool, seed: int, labe
         _solve_by_sweeps(coordinate_sweeps(X, problems, seed), problems.max_iter, fit, label)
         return fit
     X = _sparse_if_faster(X)
-    if n_rows > EXACT_ROWS and (
+    if not problems.is_tiny and (
         n_rows < n_features or ((problems.is_hinge or type(X) is not np.ndarray) and n_rows < 20 * n_features)
     ):
         _solve_by_sweeps(dual_sweeps(X, problems, seed), problems.max_iter, fit, label)

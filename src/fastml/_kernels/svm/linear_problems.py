@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-EXACT_ROWS = 64  # problems this small are solved to rounding, which takes microseconds
+EXACT_ROWS, EXACT_COLUMNS = 64, 256  # problems this small are solved to rounding, which takes microseconds
 PROVEN_SHARE = 0.01  # of `tol`: a duality gap of this share of the objective is enough, whatever else is left
 
 # Given a problem's number and its weights, with LANES to spare, it sweeps for ever. After each sweep it yields
@@ -24,6 +24,7 @@ class LinearProblems(NamedTuple):
     tol: float
     slope_shares: np.ndarray  # for each problem, the share of its first slope that may be left
     max_iter: int
+    is_tiny: bool
 
     def signed_costs(self, problem: int) -> np.ndarray:
         return np.where(self.labels == problem + self.first_class, self.own_costs, -self.other_costs)

@@ -23,7 +23,7 @@ class Fitted(NamedTuple):
     support: np.ndarray
     intercepts: np.ndarray
     n_steps: np.ndarray
-    converged: bool
+    gap: float
 
 
 @parallel
@@ -82,12 +82,12 @@ class Trainer:
         return self._fit(order, labels[order].searchsorted(np.arange(n_classes + 1)), None)
 
     def regress(self, targets: np.ndarray) -> Fitted:
-        n, middle = len(targets), targets.min() / 2 + targets.max() / 2
+        n, middle = len(targets), np.partition(targets, len(targets) // 2)[len(targets) // 2]
         fitted = self._fit(np.arange(n, dtype=np.int32), np.array([0, n, n]), targets - middle)
         return fitted._replace(intercepts=fitted.intercepts + middle)
 
     def _fit(self, order: np.ndarray, starts: np.ndarray, targets: np.ndarray | None) -> Fitted:
-        coefs, intercepts, n_steps, converged = self._solver.solve(order, starts, self.bounds, targets)
+        coefs, intercepts, n_steps, gap = self._solver.solve(order, starts, self.bounds, targets)
         places = np.flatnonzero(np.count_nonzero(coefs, axis=0)[order])
         support, ends, weights = order[places], places.searchsorted(starts), None
         coefs, counts = coefs.take(support, axis=1), ends[1:] - ends[:-1]
@@ -99,4 +99,4 @@ class Trainer:
             else:
                 weights = pairs @ less_row(vectors, csr_array(centre[None]) if centre.any() else None)
             intercepts = intercepts - weights @ centre
-        return Fitted(Machine(self.function, vectors, counts, coefs, weights), support, intercepts, n_steps, converged)
+        return Fitted(Machine(self.function, vectors, counts, coefs, weights), support, intercepts, n_steps, gap)

@@ -9,7 +9,7 @@ from fastml._kernels.svm.desk import COST, DIRECTION, FREE, GAIN, PRODUCT, UNIT_
 from fastml._kernels.svm.moves import LANES, Units, move, room
 from fastml._runtime.compile import inlined, outlined
 
-MOST_FREE = 256
+MOST_FREE = 640
 
 
 @outlined

@@ -37,17 +37,17 @@ from fastml._kernels.svm.desk import (
     set_coef,
     whole_panels,
 )  # fmt: skip
-from fastml._kernels.svm.linear_problems import EXACT_ROWS
 from fastml._kernels.svm.selection import choose_working_set, measure_gap, shrink
 from fastml._kernels.svm.smo import solve_working_set
 from fastml._kernels.svm.stages import CATCH_UP, IDLE, PACK, SQUARE, UPDATE
 from fastml._runtime.compile import inlined, outlined
 from fastml._runtime.launch import take_number
 
+EXACT_ROWS = 64  # problems this small are solved to rounding
 GAP_SHARE = 0.1  # of the gap, which a round leaves in its working set
-STEPS_PER_MEMBER = 32
+STEPS_PER_MEMBER, HARD_STEPS = 32, 3
 RECALL_NANOSECONDS = 0.15
-INTERCEPT, GAP, NOISE, N_STEPS, N_RESULTS = range(5)  # the columns of `results`
+INTERCEPT, GAP, NOISE, N_STEPS, IS_CUT_SHORT, N_RESULTS = range(6)  # the columns of `results`
 
 
 class Problems(NamedTuple):
@@ -73,6 +73,7 @@ class Settings(NamedTuple):
     most_steps: int
     shrinking: bool
     first_size: int  # of the working set
+    easy_size: int  # its most, until the problem has taken HARD_STEPS for each row
     cache_values: float  # that all crews can keep between them; 0 where values are cheaper to compute again
     value_nanoseconds: float
 
@@ -81,7 +82,7 @@ class Settings(NamedTuple):
 def _clear_cache(desk: Desk) -> None:
     state = desk.state
     n_slots = min(len(desk.cache) // max(WIDTH, whole_panels(state.n_active, WIDTH)), state.n_active)
-    state.n_slots, state.hand = n_slots if n_slots >= desk.lists.shape[1] else 0, 0
+    state.n_slots, state.hand = n_slots if n_slots >= state.size else 0, 0
     for place in range(state.n_active):
         desk.marks[SLOT, place] = desk.marks[OWNER, place] = desk.marks[STAMP, place] = -1
 
@@ -190,12 +191,19 @@ def _review_is_due(settings: Settings, desk: Desk) -> bool:
     return settings.shrinking and not state.is_whole and state.repeated > 2 * n_values * settings.value_nanoseconds
 
 
+@inlined
+def _noise(settings: Settings, desk: Desk) -> float:
+    """About how far rounding may have moved the residuals that make the gap."""
+    size = min(abs(desk.state.top), abs(desk.state.bottom))
+    return math.sqrt(max(desk.state.noise, 0.0)) + settings.least_noise + 2.0**-50 * size
+
+
 @outlined
 def next_stage(problems: Problems, settings: Settings, desk: Desk) -> int:
     """Do what follows the stage that has ended, and return the next; IDLE when no problem is left."""
     state = desk.state
-    noise = math.sqrt(max(state.noise, 0.0)) + settings.least_noise
     if state.stage == SQUARE:
+        noise = _noise(settings, desk)
         share = 0.0 if state.is_whole else GAP_SHARE
         aim = max(share * (state.top - state.bottom), noise / 2, 0.9 * settings.tol if state.n > EXACT_ROWS else 0.0)
         most_steps = min(STEPS_PER_MEMBER * max(state.n_chosen, 32), settings.most_steps - state.n_steps)
@@ -212,6 +220,7 @@ def next_stage(problems: Problems, settings: Settings, desk: Desk) -> int:
             state.n_active, state.cursor, state.is_whole = state.n, -1, False
             _clear_cache(desk)
         gap = measure_gap(desk)
+        noise = _noise(settings, desk)
         is_done = not gap > max(settings.tol, noise) or state.n_steps >= settings.most_steps
         is_done |= state.stage == UPDATE and not (state.n_changed or has_caught_up)
         is_due = settings.shrinking if has_caught_up else state.stage == UPDATE and _review_is_due(settings, desk)
@@ -220,13 +229,16 @@ def next_stage(problems: Problems, settings: Settings, desk: Desk) -> int:
             continue
         if is_done:
             _end(problems, desk, gap, noise)
+            problems.results[state.problem, IS_CUT_SHORT] = state.n_steps >= settings.most_steps
             break
         if is_due:
             state.repeated = 0.0
             if shrink(desk):
                 _clear_cache(desk)
                 return PACK
-        choose_working_set(desk)
+        is_hard = state.n_steps > HARD_STEPS * state.n
+        choose_working_set(desk, desk.lists.shape[1] if is_hard else min(settings.easy_size, desk.lists.shape[1]))
+        state.n_slots = state.n_slots if state.n_slots >= state.size else 0
         return SQUARE
     number = take_number(problems.queue) + 1
     if number >= len(problems.queue):

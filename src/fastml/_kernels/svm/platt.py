@@ -25,7 +25,9 @@ def _held_out_decisions(
 
 def _fit_sigmoid(values: np.ndarray, is_first: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """A and B of `1 / (1 + exp(A * value + B))`, by Newton's method, on targets drawn in as by one more row of each."""
-    n_first, n_second = weights[is_first].sum(), weights[~is_first].sum()
+    n_first, n_second = (
+        max(weights[side].sum(), side.sum()) for side in (is_first, ~is_first)
+    )  # weights may be shares
     targets, scale = np.where(is_first, (n_first + 1) / (n_first + 2), 1 / (n_second + 2)), np.abs(values).max() or 1.0
     design, point = (
         np.stack([values / scale, np.ones(len(values))]),

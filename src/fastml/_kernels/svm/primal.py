@@ -16,7 +16,7 @@ from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.metrics import LANES
 from fastml._kernels.primitives.simd import Vec
-from fastml._kernels.svm.linear_problems import EXACT_ROWS, PROVEN_SHARE, LinearFit, LinearProblems
+from fastml._kernels.svm.linear_problems import PROVEN_SHARE, LinearFit, LinearProblems
 from fastml._runtime.compile import inlined, outlined
 from fastml._runtime.launch import count_blocks, join, take_number
 from fastml._runtime.memory import aligned_empty, require_memory
@@ -174,7 +174,7 @@ def _begin(problems: LinearProblems, bench: Bench) -> None:
     for f in range(bench.vectors.shape[1]):
         bench.vectors[WEIGHTS, f] = 0
     state.stiffness, state.progress, state.n_steps = 0.5 if problems.is_hinge else 2.0, np.inf, 0
-    state.n_extra, state.last_move = EXTRA_STEPS if n <= EXACT_ROWS else 0, 0
+    state.n_extra, state.last_move = EXTRA_STEPS if problems.is_tiny else 0, 0
 
 
 @inlined

@@ -64,7 +64,7 @@ def _take_largest(desk: Desk, keys: np.ndarray, n_chosen: int, stop: int) -> int
 
 
 @outlined
-def choose_working_set(desk: Desk) -> None:
+def choose_working_set(desk: Desk, most: int) -> None:
     """The newest free members of the last working set, and then the worst violators on both sides.
 
     The set grows when most of its members are free, since free coefficients settle only together.
@@ -73,7 +73,7 @@ def choose_working_set(desk: Desk) -> None:
     state.n_rounds, n_free = state.n_rounds + 1, 0
     for place in chosen[: state.n_chosen]:
         n_free += is_free(lines, place)
-    size = state.size = min(2 * state.size, len(chosen)) if 2 * n_free > state.size else state.size
+    size = state.size = max(min(2 * state.size, most), state.size) if 2 * n_free > state.size else state.size
     state.is_whole = state.n_active <= size
     if state.is_whole:
         n_chosen = state.n_active

@@ -14,7 +14,17 @@ from fastml._kernels.primitives.tile import WIDTH
 from fastml._kernels.svm import desk as d
 from fastml._kernels.svm.desk import Desk
 from fastml._kernels.svm.newton import MOST_FREE
-from fastml._kernels.svm.planning import GAP, INTERCEPT, N_RESULTS, N_STEPS, NOISE, Problems, Settings, next_stage
+from fastml._kernels.svm.planning import (
+    GAP,
+    INTERCEPT,
+    IS_CUT_SHORT,
+    N_RESULTS,
+    N_STEPS,
+    NOISE,
+    Problems,
+    Settings,
+    next_stage,
+)
 from fastml._kernels.svm.stages import IDLE, PACK, SQUARE, stage_places, work_on_panel
 from fastml._runtime.compile import inlined
 from fastml._runtime.launch import join
@@ -25,6 +35,8 @@ from fastml._runtime.threads import thread_count
 
 MOST_STEPS, STEPS_PER_ROW = 10_000_000, 200
 TRUSTED_NOISE = 1 / 8  # of `tol`
+MOST_WORKING = 1024
+ROUNDING = 1e-9  # of the usual target: where float64 can do no better, such a gap is as good as `tol`
 DOUBLE_ROWS = 128  # up to here, float32 saves nothing
 CACHED_FROM_STEPS = 40
 BLOCK_NANOSECONDS = 12_000
@@ -44,7 +56,7 @@ class Solution(NamedTuple):
     coefs: np.ndarray  # as in `Problems`
     intercepts: np.ndarray
     n_steps: np.ndarray
-    converged: bool
+    gap: float  # the largest left where that is too much, and otherwise 0
 
 
 @inlined
@@ -100,14 +112,14 @@ def _advance(
 
 
 def _working_sizes(points: Points, n: int) -> tuple[int, int]:
-    """At first and at most. A larger set needs fewer rounds, but its kernel values and steps cost more."""
+    """At first, and at most while a problem is easy. A larger set needs fewer rounds, but each costs more."""
     if points.steps < CACHED_FROM_STEPS:
-        return 256, min(n, 1024)
-    return 64, min(n, 64 if n < 4000 else 128 if n < 16_000 else 256)
+        return 256, MOST_WORKING
+    return 64, 64 if n < 4000 else 128 if n < 16_000 else 256
 
 
 def _new_desks(points: Points, n_crews: int, n: int, cache_values: int) -> Desk:
-    size, dtype = min(n, _working_sizes(points, n)[1]), points.dtype
+    size, dtype = min(n, MOST_WORKING), points.dtype
     state = np.zeros(n_crews, d.STATE)
     state["is_paused"] = True
     shapes = (
@@ -120,7 +132,7 @@ def _new_desks(points: Points, n_crews: int, n: int, cache_values: int) -> Desk:
     return Desk(state, *(allocate((n_crews, *shape), kind) for shape, kind in shapes))
 
 
-def _run(points: Points, problems: Problems, sizes: np.ndarray, options: Options, scale: float) -> Iterator[int]:
+def _run(points: Points, problems: Problems, sizes: np.ndarray, options: Options) -> Iterator[int]:
     """Solve the problems in the queue, which have these sizes. Yield how many have been taken, every so often."""
     n, itemsize, each = padded(int(sizes[0])), points.dtype.itemsize, points.each
     n_threads = max(1, min(thread_count(), int(float(sizes @ sizes) * each / 30_000)))
@@ -130,7 +142,7 @@ def _run(points: Points, problems: Problems, sizes: np.ndarray, options: Options
     n_bytes = n_crews * desk_bytes + min(cache_values, n_crews * n * n) * itemsize
     require_memory(int(n_bytes), "The solver with its cache", "Lower cache_size, or use LinearSVC.")
     desks = _new_desks(points, n_crews, n, int(cache_values))
-    least_noise = 2.0**-50 * scale + 2 * float(np.finfo(points.dtype).eps) * options.epsilon
+    least_noise = 2.0**-50 * (len(problems.targets) == 0) + 2 * float(np.finfo(points.dtype).eps) * options.epsilon
     most_steps = MOST_STEPS + STEPS_PER_ROW * n if options.max_iter < 0 else min(options.max_iter, 2**52)
     settings = Settings(
         options.epsilon,
@@ -138,7 +150,7 @@ def _run(points: Points, problems: Problems, sizes: np.ndarray, options: Options
         least_noise,
         most_steps,
         options.shrinking,
-        _working_sizes(points, n)[0],
+        *_working_sizes(points, n),
         cache_values,
         each,
     )
@@ -197,12 +209,14 @@ class Solver:
                 )
             arrays = order, starts, pairs, np.empty(0) if targets is None else targets, bounds, coefs, results, errors
             problems = Problems(*arrays, np.concatenate(([0], left)))
-            counted(_run(points, problems, sizes[left], options, scale), len(left), options.label)
+            counted(_run(points, problems, sizes[left], options), len(left), options.label)
             is_rough = ~(results[left, NOISE] <= TRUSTED_NOISE * options.tol) & (points.dtype == np.float32)
             left = left[is_rough]
         if not np.isfinite(results).all():
             raise ValueError(
                 "The dual coefficients are not finite. Scale the data, with StandardScaler, say, or lower C."
             )
-        converged = results[:, GAP].max() <= max(options.tol, 1e-9 * scale)
-        return Solution(coefs, results[:, INTERCEPT].copy(), results[:, N_STEPS].astype(np.int64), bool(converged))
+        usual = 1.0 if targets is None else float(np.median(np.abs(targets)))
+        enough = np.where(results[:, IS_CUT_SHORT], options.tol, max(options.tol, ROUNDING * usual))
+        gap = float(results[:, GAP].max(where=results[:, GAP] > enough, initial=0))
+        return Solution(coefs, results[:, INTERCEPT].copy(), results[:, N_STEPS].astype(np.int64), gap)
