@@ -166,6 +166,6 @@ class OPTICS(MetricClusterer):
             found["labels_"] = cluster_optics_dbscan(
                 reachability=reaches, core_distances=cores, ordering=order, eps=eps
             )
-            vars(self).pop("cluster_hierarchy_", None)
+            self.__dict__.pop("cluster_hierarchy_", None)
         self._finish(X, space, **found)
         return self
