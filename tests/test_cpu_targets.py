@@ -19,11 +19,11 @@ TARGETS = {
     "avx-vnni": (256, AVX2 + ",avxvnni"),
 }
 each_x86_target = pytest.mark.parametrize(("bits", "features"), TARGETS.values(), ids=TARGETS)
-RUN_TESTS = "import pytest, sys; sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider', sys.argv[1]]))"
+RUN_TESTS = "import pytest, sys; sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider', *sys.argv[1:]]))"
 
 
-def run_primitive_tests(prelude="", **environment):
-    output = run_python(prelude + RUN_TESTS, Path(__file__).with_name("test_primitives.py"), **environment)
+def run_primitive_tests(prelude="", *options, **environment):
+    output = run_python(prelude + RUN_TESTS, Path(__file__).with_name("test_primitives.py"), *options, **environment)
     return output.splitlines()[-1]
 
 
@@ -37,7 +37,8 @@ def test_a_target_that_this_cpu_runs(bits, features, tmp_path):
         pytest.skip("this CPU cannot run it")
     checks = 1 if bits == 128 else None  # padding is shortest here
     settings = {"EXPECTED_VECTOR_BITS": bits, "NUMBA_BOUNDSCHECK": checks, **target(features)}
-    assert "passed" in run_primitive_tests(FASTML_CACHE_DIR=tmp_path, **settings)
+    only = ("-k", "width or codes or tile") if "vnni" in features else ()  # all else is as without it
+    assert "passed" in run_primitive_tests("", *only, FASTML_CACHE_DIR=tmp_path, **settings)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="compiles for x86")
@@ -99,3 +100,21 @@ def test_kernel_machines_are_optimal_on_avx2_with_bounds_checks(tmp_path):
     """
     settings = {"FASTML_CACHE_DIR": tmp_path, "NUMBA_BOUNDSCHECK": 1, **target(AVX2)}
     assert run_python(script, Path(__file__).parent, **settings).split() == ["True"] * 3
+
+
+@pytest.mark.skipif(not CPU_FEATURES.issuperset(AVX2.split(",")), reason="this CPU cannot run AVX2")
+def test_clusters_and_itemsets_are_the_same_on_avx2_with_bounds_checks(tmp_path):
+    script = """
+        import numpy as np
+        from fastml import cluster, frequent_patterns, mixture
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(1103, 20)) + 4 * rng.normal(size=(9, 20))[rng.integers(9, size=1103)]
+        for rows, eps in ((X[:, :2], 0.3), (X, 4.5)):
+            print(np.bincount(cluster.DBSCAN(eps).fit_predict(rows) + 1))
+            print([f"{cluster.linkage(rows, method)[:, 2].sum():.6f}" for method in ("single", "ward")])
+        model = mixture.GaussianMixture(9, init_params="random_from_data", tol=0.1, random_state=0).fit(X)
+        print(f"{model.lower_bound_:.6f}")
+        for baskets in (X > 2, rng.random((9001, 700)) < 0.01):
+            print(frequent_patterns.frequent_itemsets(baskets, min_count=3, max_len=4).counts.sum())
+    """
+    assert run_python(script, FASTML_CACHE_DIR=tmp_path, NUMBA_BOUNDSCHECK=1, **target(AVX2)) == run_python(script)

@@ -10,7 +10,7 @@ from strategies import each_dtype
 from fastml import reference
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.codes import PULLED_IN_SQUARE, encode, fit_grid
-from fastml._kernels.primitives.exponential import exp2, log2
+from fastml._kernels.primitives.exponential import exp2, log2, tanh
 from fastml._kernels.primitives.extent import largest_size
 from fastml._kernels.primitives.metrics import Chebyshev, Euclidean, Hamming, Manhattan
 from fastml._kernels.primitives.panels import pack_panels
@@ -72,6 +72,13 @@ def log_and_exp(x, logs, powers):
     for at in range(0, len(x), 8):
         simd.store(logs, at, log2(simd.load(x, at, 8)))
         simd.store(powers, at, exp2(simd.load(powers, at, 8)))
+
+
+@kernel
+def power_and_tanh(x, powers, tangents):
+    for at in range(0, len(x), 8):
+        simd.store(powers, at, exp2(simd.load(x, at, 8)))
+        simd.store(tangents, at, tanh(simd.load(x, at, 8)))
 
 
 @kernel
@@ -158,6 +165,15 @@ def test_logarithms_and_powers(rng):
     log_and_exp(x, logs, powers)
     assert_allclose(logs, np.log2(x), rtol=4 * 2.0**-52)
     assert_allclose(powers, np.exp2(exponents), rtol=4 * 2.0**-52)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_powers_and_tanh_in_both_widths(dtype, rng):
+    x = (rng.uniform(-1, 1, 4000) * 10 ** rng.uniform(-9, 2, 4000)).astype(dtype)
+    powers, tangents, eps = np.empty_like(x), np.empty_like(x), np.finfo(dtype).eps
+    power_and_tanh(x, powers, tangents)
+    assert_allclose(powers, np.exp2(x, dtype=np.float64), rtol=4 * eps)
+    assert_allclose(tangents, np.tanh(x, dtype=np.float64), rtol=32 * eps)  # 1 - exp(-1/8) loses three bits
 
 
 @pytest.mark.parametrize("n", [0, 1, 2, 17, 256, 257, 512, 1500])

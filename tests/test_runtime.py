@@ -3,12 +3,15 @@
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
+import numba
 import numpy as np
 import pytest
 from processes import finish, run_python, start_python
 
 import fastml
+from fastml._kernels.primitives.collectors import Collector
 from fastml._runtime.launch import claim, join, parallel
 from fastml._runtime.stages import ends_stage, next_block, open_stage, staged
 from fastml._runtime.threads import allowed_threads, thread_count
@@ -190,3 +193,11 @@ def test_importing_the_package_loads_nothing_heavy():
     assert (
         run_python("import sys, fastml; print({'numpy', 'numba', 'sklearn', 'joblib'} & set(sys.modules))") == "set()"
     )
+
+
+def test_a_protocols_method_hides_no_field_of_another_tuple():
+    class Bounded(NamedTuple):
+        limit: float  # the collectors have a method of this name
+
+    assert hasattr(Collector, "limit")
+    assert numba.njit(lambda bounded: bounded.limit + 1)(Bounded(2.0)) == 3

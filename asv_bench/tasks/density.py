@@ -29,7 +29,8 @@ def load_dbscan(data: Data, reach: int) -> Case:
     X = data.draw()[0]
     case = Case(X=X, eps=radius(X, reach), pairs=reach * len(X))
     exact = Case(**vars(case) | {"X": X.astype(np.float64, copy=False)})
-    run = (grid(exact) if find_spec("dbscan") else None) or scikit_api("sklearn", exact, bounded=False)
+    # The grid misplaces some points in three columns, so it gives the answer only where scikit-learn cannot.
+    run = scikit_api("sklearn", exact, bounded=bool(find_spec("dbscan"))) or grid(exact)
     case.expected = canonical(run())
     return case
 

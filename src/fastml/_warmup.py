@@ -143,6 +143,7 @@ def _clusters(dtype: type) -> None:
     for fitted in (cluster.DENCLUE(), mixture.GaussianMixture(2), neighbors.LVQClassifier()):
         fitted.fit(X[:64], y).predict(X[:64])
     metrics.silhouette_score(X[:64], y)
+    metrics.silhouette_score(X[:64], y, metric="cosine")
     metrics.pairwise_distances(X[:64], metric="gower")
 
 

@@ -9,7 +9,8 @@ import numba
 from numba.core import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
-from numba.extending import overload_method
+from numba.core.typing.templates import infer_getattr, make_overload_method_template
+from numba.extending import overload
 
 from fastml._runtime.cache import KernelCache
 from fastml._runtime.pipeline import KernelCompiler, PartCompiler
@@ -65,17 +66,29 @@ def callable_too(part: Any) -> Compiled:
 
 
 def _dispatch_on_class(declaration: Compiled) -> None:
-    @overload_method(types.BaseNamedTuple, declaration.__name__, jit_options=_INLINED, strict=False)
     @wraps(declaration)
     def choose(self: Any, *args: Any) -> Any:
         return getattr(self.instance_class, declaration.__name__, None)
+
+    options: dict[str, Any] = {"jit_options": _INLINED, "strict": False}
+    template: Any = make_overload_method_template(
+        types.BaseNamedTuple, declaration.__name__, choose, "never", **options
+    )
+
+    class Method(template):
+        def _resolve(self, kind: Any, name: str) -> Any:
+            """`overload_method` would hide the fields of that name in all named tuples, from this import on."""
+            return None if name in kind.fields else super()._resolve(kind, name)
+
+    infer_getattr(Method)
+    overload(choose, **options)(choose)
 
 
 def kernel_protocol(protocol: Declared) -> Declared:
     """Let kernels call this protocol's methods on any named tuple whose class defines them.
 
     The class is part of the argument's type, so one kernel source is compiled for each metric or collector
-    with no branch left at run time, and can still be cached. A method hides every field of the same name.
+    with no branch left at run time, and can still be cached.
     """
     for name, declaration in vars(protocol).items():
         if callable(declaration) and not name.startswith("_"):

@@ -8,17 +8,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._kernels.clusters.leaves import LEAF, Walk, enter, label_nodes, leaf_span, leaf_totals, next_leaf
+from fastml._kernels.clusters.leaves import (
+    LEAF,
+    MIXED,
+    NO_LABEL,
+    Walk,
+    label_nodes,
+    leaf_span,
+    leaf_totals,
+    list_leaves,
+    next_leaf,
+    start_walk,
+    totals_to_box,
+)  # fmt: skip
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.disjoint import flatten, unite
 from fastml._kernels.primitives.embedding import embed
 from fastml._kernels.primitives.kdtree import FAN, MOST_DEPTH, KdTree, build_tree
 from fastml._kernels.primitives.metrics import IN_ORDER_FEATURES, Metric
-from fastml._kernels.primitives.simd import unsigned
+from fastml._kernels.primitives.simd import signed, unsigned
 from fastml._runtime.compile import kernel
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 
-BLOCK = 1024
+LEAVES_PER_BLOCK = 32
 NOBODY = -1
 
 
@@ -33,38 +45,54 @@ class Forest(NamedTuple):
 
 
 @parallel
-def _search(team: np.ndarray, metric: Metric, tree: KdTree, node_labels: np.ndarray, forest: Forest) -> None:
-    """A block uses only its own finds to tighten the bounds, so that ties fall alike on any number of threads."""
+def _search(
+    team: np.ndarray, metric: Metric, tree: KdTree, leaves: np.ndarray, node_labels: np.ndarray, forest: Forest
+) -> None:
+    """A leaf's points search together. A block tightens bounds only by its own finds, so threads change no tie."""
     join(team)
-    point = simd.stack_array(np.float64, None, IN_ORDER_FEATURES)
-    walk = Walk(
-        simd.stack_array(np.int64, None, MOST_DEPTH), simd.stack_array(np.float64, MOST_DEPTH, FAN), point, point
-    )
+    box, found = simd.stack_array(np.float64, 2, IN_ORDER_FEATURES), simd.stack_array(np.float64, 2, LEAF)
+    path, unvisited = simd.stack_array(np.int64, None, MOST_DEPTH), simd.stack_array(np.float64, MOST_DEPTH, FAN)
+    walk, bounds, totals = Walk(path, unvisited, box[0], box[1]), found[0], found[1]
     for block in claim(team):
-        last, bound = NOBODY, 0.0
-        for place in range(block * BLOCK, min((block + 1) * BLOCK, len(forest.nearest))):
-            at = unsigned(place)
-            if forest.nearest[at] != NOBODY:
+        last, last_bound = NO_LABEL, 0.0
+        for leaf in range(block * LEAVES_PER_BLOCK, min((block + 1) * LEAVES_PER_BLOCK, len(leaves))):
+            node, lane = leaves[leaf, 0], leaves[leaf, 1]
+            (start, every), own = leaf_span(tree, node, lane), signed(node_labels[node, lane])
+            labels, lowers = simd.load(forest.labels, start, LEAF), simd.load_rest(forest.totals, start, LEAF)
+            limits = simd.gather(forest.bounds, simd.select(simd.lanes_of(every, LEAF), labels, 0))
+            limits = simd.select(labels == last, simd.minimum(limits, last_bound), limits)
+            searches = (
+                simd.lanes_of(every, LEAF) & (simd.load_rest(forest.nearest, start, LEAF) == NOBODY) & (lowers < limits)
+            )
+            if not simd.bits(searches):
                 continue
-            own = forest.labels[at]
-            last, bound = own, bound if own == last else forest.bounds[np.uint32(own)]
-            if forest.totals[at] >= bound:
-                continue
-            for f in range(len(tree.points)):
-                point[f] = tree.points[f, at]
-            enter(metric, tree, node_labels, own, walk, 0, 0)
-            depth = 0
-            while bound > 0:
-                depth, node, lane = next_leaf(metric, tree, node_labels, own, bound * (1 - 2e-16), walk, depth)
+            limits, own, depth = simd.select(searches, limits, 0), NO_LABEL if own == MIXED else own, 0
+            simd.store(totals, 0, simd.splat(np.inf, np.float64, LEAF))
+            start_walk(metric, tree, node_labels, own, walk, node, lane)
+            while simd.lane_max(limits) > 0:
+                reach = simd.lane_max(limits) * (1 - 2e-16)
+                depth, other_node, other_lane = next_leaf(metric, tree, node_labels, own, reach, walk, depth)
                 if depth < 0:
                     break
-                start, every = leaf_span(tree, node, lane)
-                is_other = simd.lanes_of(every, LEAF) & (simd.load(forest.labels, start, LEAF) != own)
-                totals = simd.select(is_other, leaf_totals(metric, tree, place, start), np.inf)
-                least = simd.lane_min(totals)
-                if least < bound:
-                    bound, forest.nearest[at] = least, start + simd.lowest_bit(simd.bits(totals == least))
-            forest.totals[at] = bound
+                (other, among), near = (
+                    leaf_span(tree, other_node, other_lane),
+                    simd.bits(totals_to_box(metric, tree, start, other_node, other_lane) < limits),
+                )
+                simd.store(bounds, 0, limits)
+                while near:
+                    at, near = simd.lowest_bit(near), near & (near - 1)
+                    label = forest.labels[unsigned(start + at)]
+                    is_other = simd.lanes_of(among, LEAF) & (simd.load(forest.labels, other, LEAF) != label)
+                    some = simd.select(is_other, leaf_totals(metric, tree, start + at, other), np.inf)
+                    if simd.bits(some < bounds[unsigned(at)]):
+                        totals[unsigned(at)] = least = simd.lane_min(some)
+                        forest.nearest[unsigned(start + at)] = other + simd.lowest_bit(simd.bits(some == least))
+                        limits = simd.select(labels == label, simd.minimum(limits, least), limits)
+            simd.store_where(forest.totals, start, simd.maximum(limits, lowers), searches)
+            is_beaten = searches & (simd.load(totals, 0, LEAF) > limits)  # its search was cut short
+            simd.store_where(forest.nearest, start, simd.splat(NOBODY, np.int32, LEAF), is_beaten)
+            if own != NO_LABEL:
+                last, last_bound = own, simd.lane_max(limits)
 
 
 @kernel
@@ -102,13 +130,15 @@ def spanning_tree(metric: Metric, X: np.ndarray) -> tuple[np.ndarray, np.ndarray
         np.empty(n),
     )
     pairs, totals, roots = np.empty((n - 1, 2), np.int32), np.empty(n - 1), np.arange(n, dtype=np.int32)
+    leaves, nanoseconds = list_leaves(tree), n * 10 * 2.0 ** len(tree.points)
     while n_edges < n - 1:
         _find_best(forest)
         _search(
-            count_blocks(n, BLOCK),
-            n * 20 * 2.0 ** len(tree.points),
+            count_blocks(len(leaves), LEAVES_PER_BLOCK),
+            nanoseconds,
             metric,
             tree,
+            leaves,
             label_nodes(tree, forest.labels),
             forest,
         )

@@ -14,12 +14,13 @@ from fastml._kernels.clusters.leaves import (
     NO_LABEL,
     UNLABELLED,
     Walk,
-    enter,
     label_nodes,
     leaf_span,
     leaf_totals,
     list_leaves,
     next_leaf,
+    start_walk,
+    totals_to_box,
 )  # fmt: skip
 from fastml._kernels.clusters.radius import Radius, lanes_within, make_radius
 from fastml._kernels.primitives import simd
@@ -28,7 +29,6 @@ from fastml._kernels.primitives.embedding import embed
 from fastml._kernels.primitives.kdtree import FAN, MOST_DEPTH, KdTree, build_tree
 from fastml._kernels.primitives.metrics import IN_ORDER_FEATURES, Metric
 from fastml._kernels.primitives.simd import signed, unsigned
-from fastml._kernels.primitives.tile import accumulate
 from fastml._runtime.compile import inlined, kernel, outlined
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 
@@ -47,19 +47,6 @@ class Places(NamedTuple):
     labels: np.ndarray
     cores: np.ndarray  # (n_nodes, FAN): the mask of each leaf's core points
     pending: np.ndarray  # the same for its points that have a neighbour but are not core
-
-
-@inlined
-def _near_box(metric: Metric, tree: KdTree, start: int, node: int, lane: int, reach: float) -> int:
-    totals = simd.splat(0, np.float64, LEAF)
-    for f in range(len(tree.points)):
-        x = simd.load(tree.points, (f, start), LEAF)
-        low, high = (
-            tree.boxes[unsigned(node), 2 * f, unsigned(lane)],
-            tree.boxes[unsigned(node), 2 * f + 1, unsigned(lane)],
-        )
-        totals = accumulate(metric, totals, x, simd.minimum(simd.maximum(x, low), high))
-    return simd.bits(totals <= reach)
 
 
 @inlined
@@ -113,10 +100,8 @@ def _visit_leaves(
                 waiting = every & ~simd.bits(simd.load(sums, 0, LEAF) >= places.least)
             own = node_labels[node, lane] if job == LINK_REST and node_labels[node, lane] != MIXED else NO_LABEL
             depth, n_visits = 0 if waiting else -1, 0
-            for f in range(len(tree.points) if waiting else 0):
-                box[0, f], box[1, f] = tree.boxes[node, 2 * f, lane], tree.boxes[node, 2 * f + 1, lane]
             if waiting:
-                enter(metric, tree, node_labels, own, walk, 0, 0)
+                start_walk(metric, tree, node_labels, own, walk, node, lane)
             while waiting:
                 depth, other_node, other_lane = next_leaf(metric, tree, node_labels, own, radius.beyond, walk, depth)
                 if depth < 0:
@@ -130,7 +115,7 @@ def _visit_leaves(
                     unfinished[leaf] = True
                     break
                 among = among if job == COUNT else places.cores[unsigned(other_node), unsigned(other_lane)]
-                near = waiting & _near_box(metric, tree, start, other_node, other_lane, radius.beyond)
+                near = waiting & simd.bits(totals_to_box(metric, tree, start, other_node, other_lane) <= radius.beyond)
                 if is_linking and among:
                     is_one_group = places.mates[unsigned(other + simd.lowest_bit(among))] == among
                 while near:

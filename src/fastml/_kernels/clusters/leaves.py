@@ -24,7 +24,7 @@ class Walk(NamedTuple):
 
 
 @inlined
-def enter(metric: Metric, tree: KdTree, node_labels: np.ndarray, own: int, walk: Walk, depth: int, node: int) -> None:
+def _enter(metric: Metric, tree: KdTree, node_labels: np.ndarray, own: int, walk: Walk, depth: int, node: int) -> None:
     labels, totals = simd.load(node_labels, (node, 0), FAN), box_totals(metric, tree, node, walk.low, walk.high)
     walk.path[unsigned(depth)] = node
     simd.store(walk.unvisited, (depth, 0), simd.select((labels == own) | (labels == UNLABELLED), np.inf, totals))
@@ -46,7 +46,7 @@ def next_leaf(
         if tree.links[unsigned(node), 1, unsigned(lane)]:
             return depth, node, lane
         depth += 1
-        enter(metric, tree, node_labels, own, walk, depth, signed(tree.links[unsigned(node), 0, unsigned(lane)]))
+        _enter(metric, tree, node_labels, own, walk, depth, signed(tree.links[unsigned(node), 0, unsigned(lane)]))
     return -1, 0, 0
 
 
@@ -63,6 +63,30 @@ def leaf_totals(metric: Metric, tree: KdTree, place: int, start: int) -> Vec:
     for f in range(len(tree.points)):
         x = simd.splat(tree.points[f, unsigned(place)], np.float64, LEAF)
         totals = accumulate(metric, totals, x, simd.load(tree.points, (f, start), LEAF))
+    return totals
+
+
+@inlined
+def start_walk(
+    metric: Metric, tree: KdTree, node_labels: np.ndarray, own: int, walk: Walk, node: int, lane: int
+) -> None:
+    """From this leaf's box, at depth 0."""
+    for f in range(len(tree.points)):
+        walk.low[f], walk.high[f] = tree.boxes[node, 2 * f, lane], tree.boxes[node, 2 * f + 1, lane]
+    _enter(metric, tree, node_labels, own, walk, 0, 0)
+
+
+@inlined
+def totals_to_box(metric: Metric, tree: KdTree, start: int, node: int, lane: int) -> Vec:
+    """The least totals from the points of the leaf that starts here to another leaf's box."""
+    totals = simd.splat(0, np.float64, LEAF)
+    for f in range(len(tree.points)):
+        x = simd.load(tree.points, (f, start), LEAF)
+        low, high = (
+            tree.boxes[unsigned(node), 2 * f, unsigned(lane)],
+            tree.boxes[unsigned(node), 2 * f + 1, unsigned(lane)],
+        )
+        totals = accumulate(metric, totals, x, simd.minimum(simd.maximum(x, low), high))
     return totals
 
 

@@ -32,7 +32,7 @@ from fastml._runtime.launch import count_blocks, join
 from fastml._runtime.stages import CALL_NANOSECONDS, ends_stage, next_block, open_stage, staged
 
 LANES = 32
-SWEEP_SHARE = 0.85  # of the clusters at the last sweep
+SWEEP_SHARE = 0.4  # of the clusters at the last sweep
 ASKED_AT, CHANGED_AT, WALKED_IN, LISTED_IN = range(4)  # the rows of `stamps`: merges so far, and rounds
 CURSOR, BLOCK, SPENT = range(5, 8)  # in `counts`
 

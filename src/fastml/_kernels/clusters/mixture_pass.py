@@ -199,12 +199,12 @@ class Passes:
         width, size = count_blocks(d + 1, SIDE) * SIDE, min(padded(n), MOST_BLOCK)
         self._shape = k * with_moments, width if self.is_full else 2, width
         self._nanoseconds = n * (k * (2 + d * (d / 50 if self.is_full else 0.1)) + d)
-        most_parts = max(min(64, 2**22 // (1 + math.prod(self._shape))), int(self._nanoseconds / 1e8), 1)
-        self._part_rows = count_blocks(n, size * max(1, min(most_parts, int(self._nanoseconds / 15_000)))) * size
-        self._n_parts = count_blocks(n, self._part_rows)
-        require_memory(
-            8 * (self._n_parts + 6) * math.prod(self._shape), "The covariances' sums", "Use covariance_type='diag'."
-        )
+        self._n_parts, self._part_rows, n_sums = 1, size, k * with_moments * self._shape[1] * width
+        if n > size:
+            most_parts = max(min(64, 2**22 // (1 + n_sums)), int(self._nanoseconds / 1e8))
+            self._part_rows = count_blocks(n, size * max(1, min(most_parts, int(self._nanoseconds / 15_000)))) * size
+            self._n_parts = count_blocks(n, self._part_rows)
+        require_memory(8 * (self._n_parts + 6) * n_sums, "The covariances' sums", "Use covariance_type='diag'.")
         n_threads, allocate = (thread_count(), aligned_empty) if n > WIDTH else (1, np.empty)
         self._rooms = _Room(
             allocate((n_threads, 2 * size // WIDTH, d, WIDTH), X.dtype),

@@ -47,7 +47,7 @@ from fastml._runtime.threads import thread_count
 # The columns of `states`. N_WRITTEN: how much of the path has records, for closed and maximal itemsets.
 DEPTH, TASK, N_WRITTEN, N_FOUND, LONGEST = range(5)
 LAUNCH_WORK = 2e8  # in words joined
-ROOM = 2**18  # for records
+ROOM = 2**16  # for records
 MEND = "Raise min_support, lower max_len, or ask for kind='closed' or 'maximal'"
 
 

@@ -18,7 +18,7 @@ from fastml._runtime.launch import claim, join, parallel
 from fastml._runtime.memory import require_memory
 from fastml._runtime.threads import thread_count
 
-TASK_RULES = 2**15  # the most that a task's itemsets could have, unless one has more
+TASK_RULES = 2**14  # the most that a task's itemsets could have, unless one has more
 LAUNCH_RULES = 2**22  # tried
 MOST_ITEMS = 63
 AHEAD = 16

@@ -117,24 +117,37 @@ def estimate_nanoseconds(rows: Expanded, others: Expanded, inverted: Csr) -> flo
 
 
 @parallel
-def _list_cells(
-    team: np.ndarray, cells: np.ndarray, size: int, counting: bool, starts: np.ndarray, out: np.ndarray
-) -> None:
+def _pack_cells(team: np.ndarray, cells: np.ndarray, size: int, words: np.ndarray, counts: np.ndarray) -> None:
     join(team)
     for block in claim(team):
         for row in range(block * size, min((block + 1) * size, len(cells))):
-            n = 0 if counting else starts[row]
-            for at in range(0, cells.shape[1], CELLS):
-                found = simd.bits(simd.load_rest(cells[row], at, CELLS) != 0)
-                n = n + simd.count_bits(found) if counting else simd.append_bits(found, at, out, n)
-            if counting:
-                starts[row + 1] = n
+            line, n = cells[row], 0
+            for word in range(words.shape[1]):
+                at = word * CELLS
+                some = simd.load(line, at, CELLS) if at + CELLS <= len(line) else simd.load_rest(line, at, CELLS)
+                words[row, word] = found = simd.bits(some != 0)
+                n += simd.count_bits(found)
+            counts[row] = n
+
+
+@parallel
+def _list_bits(team: np.ndarray, words: np.ndarray, size: int, starts: np.ndarray, out: np.ndarray) -> None:
+    join(team)
+    for block in claim(team):
+        for row in range(block * size, min((block + 1) * size, len(words))):
+            n = starts[row]
+            for first in range(0, words.shape[1], CELLS):
+                used = simd.bits(simd.load_rest(words[row], first, CELLS) != 0)
+                while used:
+                    word, used = first + simd.lowest_bit(used), used & (used - 1)
+                    n = simd.append_bits(words[row, np.uintp(word)], word * CELLS, out, n)
 
 
 def true_cells(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The columns in which each row of a contiguous boolean matrix is true, and where each row's start."""
-    cells, starts, size = matrix.view(np.int8), np.zeros(len(matrix) + 1, np.int64), 2**16 // matrix.shape[1] + 1
-    _list_cells(count_blocks(len(cells), size), 0.05 * cells.size, cells, size, True, starts, np.empty(0, np.int32))
+    (n, width), size = matrix.shape, 2**16 // matrix.shape[1] + 1
+    words, starts = np.empty((n, count_blocks(width, CELLS)), np.int64), np.zeros(n + 1, np.int64)
+    _pack_cells(count_blocks(n, size), 0.05 * matrix.size, matrix.view(np.int8), size, words, starts[1:])
     out = np.empty(np.cumsum(starts, out=starts)[-1], np.int32)
-    _list_cells(count_blocks(len(cells), size), 0.05 * cells.size + len(out), cells, size, False, starts, out)
+    _list_bits(count_blocks(n, size), words.size + len(out), words, size, starts, out)
     return out, starts
