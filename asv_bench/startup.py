@@ -20,7 +20,7 @@ FIRST_USES = {
     "MiniBatchKMeans": ("cluster", "MiniBatchKMeans", 32, "subject(random_state=0).fit(X)"),
     "KMedoids": ("cluster", "KMedoids", 32, "subject(random_state=0).fit(X[:2000]).predict(X)"),
     "DBSCAN": ("cluster", "DBSCAN", 32, "subject(5.5).fit(X)"),
-    "DBSCAN-grid": ("cluster", "DBSCAN", 3, "subject(0.2).fit(X)"),
+    "DBSCAN-kdtree": ("cluster", "DBSCAN", 3, "subject(0.2).fit(X)"),
     "OPTICS": ("cluster", "OPTICS", 32, "subject().fit(X[:2000])"),
     "DENCLUE": ("cluster", "DENCLUE", 3, "subject().fit(X[:1000])"),
     "linkage-ward": ("cluster", "linkage", 32, "subject(X[:2000], 'ward')"),

@@ -287,3 +287,9 @@ def test_nanoseconds_tell_items_and_baskets_apart():
 def test_polars_refuses_items_that_it_cannot_hold(item):
     with pytest.raises(TypeError, match="to_pandas"):
         frequent_itemsets([[item]]).to_polars()
+
+
+def test_integers_and_strings_of_one_hash_are_different_items():
+    items = ["tea", hash("tea"), -1, -2, 2**70, 0, "", 1.5]
+    found = frequent_itemsets([items, [*items[:2], "".join(["t", "ea"])]] * 50, min_count=1, max_len=1)
+    assert dict(found) == {frozenset([item]): 1.0 if at < 2 else 0.5 for at, item in enumerate(items)}

@@ -133,3 +133,9 @@ def test_all_noise():
 def test_bad_parameters_are_named(name):
     with pytest.raises(ValueError, match=name):
         DENCLUE(**{name: -1}).fit(column(0, 1))
+
+
+def test_the_default_bandwidth_suits_many_columns():
+    groups = np.arange(300) % 3
+    X = np.random.default_rng(0).normal(size=(300, 50)) + 5 * groups[:, None]
+    assert_same_clusters(DENCLUE().fit_predict(X), groups)

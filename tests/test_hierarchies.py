@@ -226,3 +226,18 @@ def test_bad_distances_are_refused(y, metric, message):
 def test_a_linkage_matrix_that_points_outside_itself_is_refused():
     with pytest.raises(ValueError, match=r"Z|linkage"):
         cut_tree([[0, 1, 1, 2], [2, 10**6, 2, 3]], 1)
+
+
+@pytest.mark.parametrize("method", ["ward", "centroid", "median"])
+@pytest.mark.parametrize("n", [17, 40, 200])
+def test_euclidean_methods_from_condensed_distances(method, n):
+    X = np.random.default_rng(n).normal(size=(n, 4))
+    np.testing.assert_allclose(linkage(reference.pdist(X), method), linkage(X, method), rtol=1e-9)
+
+
+def test_given_distances_may_be_negative_by_rounding_but_not_huge():
+    distances = reference.pairwise_distances(np.arange(6.0)[:, None] ** 2)
+    expected = linkage(distances, "average", "precomputed")
+    np.testing.assert_array_equal(linkage(distances - 4e-16 * np.eye(6), "average", "precomputed"), expected)
+    with pytest.raises(ValueError, match="too large"):
+        DivisiveClustering(metric="precomputed").fit(np.where(distances > 9, 1e308, distances))

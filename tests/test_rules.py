@@ -96,9 +96,7 @@ def test_the_views_of_the_rules_agree(itemsets):
 
 @pytest.mark.parametrize("metric", ["confidence", "lift"])
 @pytest.mark.parametrize("longest", [None, 1, 2])
-@pytest.mark.parametrize(
-    "consequents", [None, "item 3", ["item 3", "item 5", "item 11"], {"item 0", "item 7"}], ids=str
-)
+@pytest.mark.parametrize("consequents", [None, "item 3", ["item 3", "item 5", "item 11"], {"item 0", "item 7"}])
 def test_limits_on_the_consequent(itemsets, metric, longest, consequents):
     allowed = {consequents} if isinstance(consequents, str) else set(consequents or names_of(X))
     threshold = clear_threshold(every_rule(), metric, 0.8)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from fastml._inputs.arrays import FLOAT64, as_dense, as_items, as_matrix, as_sparse, at_least, check_width
-from fastml._inputs.metrics import as_metric, as_precomputed, check_distances
+from fastml._inputs.metrics import as_metric, check_distances
 from fastml._inputs.tables import Schema, learn_table
 from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.primitives.metrics import Gower
@@ -77,6 +77,10 @@ class Space(NamedTuple):
         if self.rows.diagonal().max() > least or np.abs(self.rows[some] - self.rows[:, some].T).max() > least:
             raise ValueError("Precomputed distances must be symmetric, with zeros on the diagonal.")
 
+    def require_summable(self) -> None:
+        if self.metric is None and self.rows.max() > np.float64(1e290):
+            raise ValueError("Some precomputed distances are too large for sums. Clip them, or scale them all down.")
+
     def queries(self, X: Any, owner: str) -> Rows:
         """Other rows, in the form of these. For precomputed distances, `rows` may be any array with their columns."""
         if self.scale is not None:
@@ -91,19 +95,22 @@ class Space(NamedTuple):
         return at_least(as_dense(rows) if type(self.rows) is np.ndarray else as_sparse(rows), self.rows.dtype)
 
 
+def _as_distances(X: Any) -> Rows:
+    """With 0 for what rounding has made negative, as in `1 - cosine_similarity(X)`."""
+    rows = as_matrix(X)
+    if type(rows) is np.ndarray and (least := rows.min()) < 0 and least > -ASYMMETRY * rows.max():
+        rows = rows.clip(0)
+    check_distances(rows, rows.shape[0])
+    return rows
+
+
 def read_space(X: Any, metric: Any, options: dict[str, Any] | None, takes_gower: bool = True) -> Space:
     if not isinstance(options, dict | None):
         raise TypeError(f"metric_params must be a dict or None, got {options!r}.")
     if takes_gower and is_named(metric, "gower"):
         scale, rows, _ = gower_rows(X)
         return Space(as_gower(options or {}, rows.shape[1]), rows, scale)
-    rows = (
-        as_precomputed(X, None)
-        if is_named(metric, "precomputed")
-        else as_items(X)
-        if callable(metric)
-        else as_matrix(X)
-    )
+    rows = _as_distances(X) if is_named(metric, "precomputed") else as_items(X) if callable(metric) else as_matrix(X)
     return Space(as_metric(metric, options or {}, rows), rows)
 
 

@@ -124,8 +124,8 @@ class DBSCAN(MetricClusterer):
                 graph = rows[:, cores].tocoo()
                 order, distances, ids = (
                     np.lexsort((graph.col, graph.data))[::-1],
-                    np.full(rows.shape[0], np.nan),
+                    np.full(rows.shape[0], np.nan, rows.dtype),
                     np.zeros(rows.shape[0], int),
                 )
                 distances[graph.row[order]], ids[graph.row[order]] = graph.data[order], graph.col[order]
-        return np.where(distances <= np.float64(self._eps), self.labels_[cores[ids]], -1)
+        return np.where(distances <= self._eps, self.labels_[cores[ids]], -1)

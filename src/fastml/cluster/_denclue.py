@@ -26,7 +26,11 @@ def _default_bandwidth(X: np.ndarray, weights: np.ndarray) -> float:
     unit = np.abs(centred).max() or 1.0
     centred = (centred - np.average(centred, axis=0, weights=weights)) / unit
     spread = unit * np.sqrt(np.average(centred * centred, axis=0, weights=weights).mean())
-    return float(spread * weights.sum() ** (-1 / (X.shape[1] + 4)) / 2) or 1.0
+    distinct, places = np.unique(X, axis=0, return_inverse=True)
+    if len(distinct) == 1:
+        return 1.0
+    gaps = Searcher(Euclidean(False), distinct).nearest(None, 1)[0][places.ravel(), 0]
+    return float(max(spread * weights.sum() ** (-1 / (X.shape[1] + 4)), np.average(gaps, weights=weights)) / 2)
 
 
 def _near_pairs(points: np.ndarray, chosen: np.ndarray, radius: float) -> np.ndarray:
@@ -43,7 +47,8 @@ class DENCLUE(ClusterMixin, Estimator):
     Parameters
     ----------
     bandwidth : float, default=None
-        The kernel's standard deviation. None means half of Scott's rule on the columns' mean variance.
+        The kernel's standard deviation. None means half of Scott's rule on the columns' mean variance or,
+        if that is more, as in many columns, half the mean distance to the nearest different row.
     noise_threshold : float, default=0.3
         As a share of the rows' mean density. A row whose peak is lower is noise.
     merge_radius : float, default=1.0

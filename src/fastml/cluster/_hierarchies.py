@@ -41,6 +41,7 @@ def linkage(
     y: Any,
     method: str = "single",
     metric: str | Callable[..., float] = "euclidean",
+    optimal_ordering: bool = False,
     *,
     n_jobs: int | None = None,
     **kwds: Any,
@@ -54,6 +55,8 @@ def linkage(
         The last three are for Euclidean distances. They, and "single", need no matrix of distances.
     metric : str or callable, default="euclidean"
         As for `pairwise_distances`, with its keywords. "precomputed" takes a square matrix.
+    optimal_ordering : False
+        Not implemented.
     n_jobs : int, default=None
         The most threads to use; None means all that are allowed.
 
@@ -64,10 +67,10 @@ def linkage(
            [2. , 3. , 4.5, 3. ]])
     """
     check_choice("method", method, METHODS)
-    if "optimal_ordering" in kwds and kwds.pop("optimal_ordering"):
+    if optimal_ordering:
         raise ValueError("optimal_ordering is not implemented. Pass the result to SciPy's optimal_leaf_ordering.")
     with thread_limit(n_jobs):
-        if callable(metric) or is_frame(y) or np.ndim(y) != 1:
+        if is_frame(y) or np.ndim(y) != 1 or (callable(metric) and np.asarray(y).dtype.kind not in "iuf"):
             return _link(_read(y, metric, kwds), method, metric)
         values = kernel_ready(as_numbers(y, "y"), FLOAT64)
         if (n := math.isqrt(2 * len(values)) + 1) * (n - 1) != 2 * len(values):
@@ -214,5 +217,6 @@ class DivisiveClustering(_Hierarchy):
         self._keep(locals())
 
     def _build(self, space: Space) -> tuple[np.ndarray, dict[str, Any]]:
+        space.require_summable()
         matrix, coefficient = diana(hierarchy.own_matrix(space.metric, space.rows, hierarchy.WITHOUT_MATRIX, False))
         return matrix, {"divisive_coefficient_": coefficient}

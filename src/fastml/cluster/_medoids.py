@@ -161,6 +161,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricClustere
         with thread_limit(self.n_jobs):
             space, random, runs = read_space(X, self.metric, self.metric_params), as_random(self.random_state), []
             space.require_symmetry()
+            space.require_summable()
             given = as_weights(sample_weight, n := space.rows.shape[0])
             weights, best = np.ones(n) if given is None else given, self._given_medoids(k, n)
             if len(candidates := weights.nonzero()[0]) < k:

@@ -39,7 +39,8 @@ def _silhouettes(
 ) -> np.ndarray:
     options.pop("working_memory", None)
     with thread_limit(options.pop("n_jobs", None)):
-        chosen, rows, _ = read_space(X, metric, options)
+        chosen, rows, _ = space = read_space(X, metric, options)
+        space.require_summable()
         if chosen is None and (issparse(rows) or rows.diagonal().max() > 100 * np.finfo(rows.dtype).eps):
             raise ValueError(
                 "Precomputed distances must be dense, with zeros on the diagonal. Use np.fill_diagonal(X, 0)."

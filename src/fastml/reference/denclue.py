@@ -43,7 +43,8 @@ def denclue(
     ----------
     X : array-like of shape (n, d)
     bandwidth : float, optional
-        By default half of Scott's rule, on the mean variance of the columns.
+        By default half of Scott's rule, on the mean variance of the columns, or half the mean distance to the nearest
+        different row if that is more.
     noise_threshold : float
         The threshold, as a share of the mean density at the rows.
     merge_radius, tol : float
@@ -128,7 +129,10 @@ def kernel_density(
 
 def _default_bandwidth(X: Floats, weights: Floats) -> float:
     variances = np.average((X - _mean(X, weights)) ** 2, axis=0, weights=weights)
-    return float(np.sqrt(variances.mean()) * weights.sum() ** (-1 / (X.shape[1] + 4)) / 2) or 1.0
+    X, weights = X[weights > 0], weights[weights > 0]
+    gaps = [np.where(each > 0, each, np.inf).min(axis=1) for each in _distance_chunks(X, X, "euclidean", 2)]
+    gap, scott = np.average(np.concatenate(gaps), weights=weights), weights.sum() ** (-1 / (X.shape[1] + 4))
+    return float(max(np.sqrt(variances.mean()) * scott, gap) / 2) if gap < np.inf else 1.0
 
 
 def _kernels(points: Floats, X: Floats, h: float) -> Iterator[Floats]:

@@ -8,6 +8,7 @@ from fastml._kernels.pairwise.matrices import AnyMetric, Rows
 from fastml._kernels.primitives.csr import true_cells
 from fastml._kernels.primitives.metrics import IN_ORDER_FEATURES
 from fastml._runtime.compile import kernel
+from fastml._runtime.memory import require_memory
 
 
 @kernel
@@ -27,16 +28,20 @@ def _spread(
 def _clusters_by_graph(
     distances: Rows, eps: float, least: float, weights: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Neighbourhoods need not be mutual here. In a sparse matrix, only stored entries are neighbours."""
+    """Neighbourhoods need not be mutual here. In a sparse matrix, only stored entries are neighbours.
+
+    As in scikit-learn, given distances are compared in their own dtype.
+    """
     n = distances.shape[0]
     if type(distances) is np.ndarray:
-        neighbours, starts = true_cells(distances <= np.float64(eps))
+        neighbours, starts = true_cells(distances <= eps)
     else:
-        is_near = distances.data <= np.float64(eps)
+        is_near = distances.data <= eps
         neighbours, starts = (
             distances.indices[is_near].astype(np.int32),
             np.append(0, is_near.cumsum())[distances.indptr],
         )
+    require_memory(24 * len(neighbours), "The graph of neighbours", "Pass the rows, not their distances.")
     own, rows = np.ones(n) if weights is None else weights, np.repeat(np.arange(n, dtype=np.int32), np.diff(starts))
     is_core = (own + np.bincount(rows, own[neighbours] * (rows != neighbours), n) >= least) & (own > 0)
     _spread(neighbours, starts, is_core, np.empty(n + 1, np.int32), names := np.full(n, -1, np.int32))
@@ -66,6 +71,12 @@ def dbscan(
     ):
         names, is_core = clusters_by_tree(metric, X.astype(np.float64, copy=False), eps, least, weights)
     else:
-        names, is_core = clusters_by_pairs(metric, X, eps, least, weights)
+        names, is_core = clusters_by_pairs(
+            metric,
+            X if type(X) is np.ndarray or callable(metric) else X.astype(np.float64, copy=False),
+            eps,
+            least,
+            weights,
+        )
     _number(names.astype(np.int32, copy=False), labels := np.empty(len(names), np.int64))
     return labels, is_core

@@ -33,7 +33,7 @@ from fastml._runtime.compile import inlined, kernel, outlined
 from fastml._runtime.launch import claim, count_blocks, join, parallel
 
 COUNT, LINK_NEAR, LINK_REST, BORDER = range(4)
-NEAR_LEAVES = 12
+NEAR_LEAVES = 24
 LEAVES_PER_BLOCK = 16
 
 
@@ -108,12 +108,13 @@ def _visit_leaves(
                     break
                 other, among = leaf_span(tree, other_node, other_lane)
                 is_linking, is_one_group = LINK_NEAR <= job <= LINK_REST, False
-                if (job != BORDER and other == start) or (is_linking and other < start):
-                    continue
                 n_visits += 1
                 if job == LINK_NEAR and n_visits > NEAR_LEAVES:
                     unfinished[leaf] = True
                     break
+                # The earlier of two leaves links them; but among many equal leaves, the first few are all earlier.
+                if (job != BORDER and other == start) or (is_linking and other < start and n_visits > 2):
+                    continue
                 among = among if job == COUNT else places.cores[unsigned(other_node), unsigned(other_lane)]
                 near = waiting & simd.bits(totals_to_box(metric, tree, start, other_node, other_lane) <= radius.beyond)
                 if is_linking and among:

@@ -148,7 +148,7 @@ class Matrix(Linker, _MatrixFields):
                     _replay(clusters, self.matrix[part], merge + 1, seen, size)
                 other = self.matrix[clusters.pairs[merge, 1]]
                 for at in range(0, len(row), LANES):
-                    sizes = simd.load_rest(clusters.sizes, at, LANES)
+                    sizes = simd.maximum(simd.load_rest(clusters.sizes, at, LANES), 1)  # 0 times infinity is NaN
                     both = _combined(
                         clusters, merge, simd.load_rest(row, at, LANES), simd.load_rest(other, at, LANES), sizes
                     )

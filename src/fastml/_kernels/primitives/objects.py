@@ -1,7 +1,7 @@
 """Numbering Python objects by equality, several times as fast as a loop over a dict.
 
 The kernel holds the GIL and calls functions of Python's stable ABI. It asks the dict only about an object that it does
-not remember: an integer by its value, anything else by its address, if the dict has that very object and so keeps it.
+not remember: an integer by its value, and a string by its hash and the dict's own copy of it.
 """
 
 from collections import defaultdict
@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from fastml._kernels.primitives.vector_ir import INT64
+from fastml._kernels.primitives.vector_ir import INT32, INT64
 from fastml._runtime.compile import inlined, kernel
 
 _TYPE_OFFSET = object.__basicsize__ - np.dtype(np.intp).itemsize  # an object's header ends with its type
@@ -34,7 +34,9 @@ def _python_function(name: str, returns: Any, *takes: Any) -> Any:
             result = builder.call(
                 cgutils.get_or_insert_function(builder.module, ir.FunctionType(returns, takes), name), values
             )
-            return builder.ptrtoint(result, INT64) if returns is _OBJECT else result if returns is INT64 else INT64(0)
+            if isinstance(returns, ir.IntType):
+                return builder.sext(result, INT64)
+            return builder.ptrtoint(result, INT64) if returns is _OBJECT else INT64(0)
 
         return types.int64(types.UniTuple(types.int64, len(arguments))), emit
 
@@ -46,6 +48,8 @@ _list_size = _python_function("PyList_Size", INT64, _OBJECT)
 _hold = _python_function("Py_IncRef", ir.VoidType(), _OBJECT)
 _subscript = _python_function("PyObject_GetItem", _OBJECT, _OBJECT, _OBJECT)
 _integer = _python_function("PyLong_AsSsize_t", INT64, _OBJECT)
+_hash = _python_function("PyObject_Hash", INT64, _OBJECT)
+_compare_strings = _python_function("PyUnicode_Compare", INT32, _OBJECT, _OBJECT)
 _release = _python_function("Py_DecRef", ir.VoidType(), _OBJECT)
 _clear_error = _python_function("PyErr_Clear", ir.VoidType())
 
@@ -59,17 +63,17 @@ def _type_of(_: Any, address: Any) -> Any:
 
 
 @inlined
-def _number_of(value: int, numbers: int, integer_type: int, memo: np.ndarray, shift: int, n_known: np.ndarray) -> int:
-    """-1 if the dict raises an error. A row of `memo` has a key, and twice its number, plus 1 for an address."""
-    key, is_address = value, 1
-    if _type_of(value) == integer_type:
-        key, is_address = _integer((value,)), 0
-        if key == -1:  # or too large
-            _clear_error((0,))
-            key, is_address = value, 1
-    slot = np.uint64(key) * _SPREAD >> np.uint64(shift)
-    if memo[slot, 0] == key and memo[slot, 1] & 1 == is_address:
-        return memo[slot, 1] >> 1
+def _number_of(
+    value: int, numbers: int, kinds: tuple[int, ...], memo: np.ndarray, shift: int, n_known: np.ndarray
+) -> int:
+    """-1 if the dict raises an error. A row of `memo` has a key, its number plus 1, and a string's address or 0."""
+    is_string = _type_of(value) == kinds[2]
+    key = _hash((value,)) if is_string else _integer((value,)) if _type_of(value) == kinds[1] else -1
+    entry = memo[np.uint64(key) * _SPREAD >> np.uint64(shift)]
+    is_alike = entry[0] == key and entry[1] != 0 and is_string == (entry[2] != 0)
+    if is_alike and (not is_string or entry[2] == value or not _compare_strings((entry[2], value))):
+        return entry[1] - 1
+    _clear_error((0,))  # of an integer that is too large
     _hold((value,))  # the user's __hash__ could change the list
     found = _subscript((numbers, value))
     _release((value,))
@@ -78,15 +82,15 @@ def _number_of(value: int, numbers: int, integer_type: int, memo: np.ndarray, sh
         return -1
     number = _integer((found,))
     _release((found,))
-    if not is_address or number == n_known[0]:
-        memo[slot, 0], memo[slot, 1] = key, 2 * number + is_address
+    if key != -1 and (not is_string or number == n_known[0]):
+        entry[0], entry[1], entry[2] = key, number + 1, value if is_string else 0
     n_known[0] += number == n_known[0]
     return number
 
 
 @partial(kernel, nogil=False)
 def _number_lists(
-    lists: int, first: int, kinds: tuple[int, int], numbers: int, n_known: np.ndarray, memo: np.ndarray, shift: int,
+    lists: int, first: int, kinds: tuple[int, ...], numbers: int, n_known: np.ndarray, memo: np.ndarray, shift: int,
     ends: np.ndarray, out: np.ndarray,
 ) -> int:  # fmt: skip
     """Number the lists from `first`, each into `out` from the end of the one before.
@@ -101,7 +105,7 @@ def _number_lists(
         numbered = out[start : start + n]
         for at in range(n):
             value = _list_item((values, at))
-            numbered[at] = number = _number_of(value, numbers, kinds[1], memo, shift, n_known) if value else -1
+            numbered[at] = number = _number_of(value, numbers, kinds, memo, shift, n_known) if value else -1
             if number < 0:
                 _clear_error((0,))
                 return turn
@@ -115,17 +119,13 @@ class Numbering:
     def __init__(self, n_values: int) -> None:
         """For about so many values in all."""
         self.numbers: dict[Any, int] = defaultdict(count().__next__)
-        self._bits, self._out, self._ends = (
-            min(n_values.bit_length() + 1, _MOST_BITS),
-            np.empty(n_values, np.int32),
-            [np.zeros(1, np.int64)],
-        )
-        self._memo = np.zeros((2**self._bits, 2), np.int64)
-        self._memo[:, 1] = 1  # address 0
+        self._out, self._ends = np.empty(n_values, np.int32), [np.zeros(1, np.int64)]
+        self._bits = min((n_values // 16).bit_length() + 1, _MOST_BITS)
+        self._memo = np.zeros((2**self._bits, 3), np.int64)
 
     def extend(self, groups: list[Any], as_list: Callable[[Any], list[Any]] = list) -> None:
         """Nothing else may have `groups`. From the first that is not a plain list on, each goes through `as_list`."""
-        ends, turn, kinds = np.full(len(groups) + 1, self._ends[-1][-1]), 0, (id(list), id(int))
+        ends, turn, kinds = np.full(len(groups) + 1, self._ends[-1][-1]), 0, (id(list), id(int), id(str))
         while True:
             n_known, shift = np.array([len(self.numbers)]), 64 - self._bits
             turn = _number_lists(id(groups), turn, kinds, id(self.numbers), n_known, self._memo, shift, ends, self._out)
