@@ -116,7 +116,6 @@ def test_every_form_gives_the_same_itemsets(make, names):
         [1, "1", b"1", (1,)],
         [("size", 1), ("size", 2), frozenset("ab"), datetime.date(2020, 1, 1)],
     ],
-    ids=repr,
 )
 def test_items_of_any_hashable_type_come_back_as_they_were(items):
     small = patterned(40, 4)
