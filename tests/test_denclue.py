@@ -75,7 +75,9 @@ def test_a_ridge_joins_its_peaks_unless_it_is_below_the_threshold():
 
 
 def test_the_default_bandwidth():
-    assert DENCLUE().fit(column(-3, 3), sample_weight=[16, 16]).bandwidth_ == pytest.approx(3 / 2 / 2)
+    pairs = column(-3.1, -2.9, 2.9, 3.1)
+    assert DENCLUE().fit(pairs, sample_weight=[8] * 4).bandwidth_ == pytest.approx(pairs.std() / 2 / 2)
+    assert DENCLUE().fit(column(-3, 3), sample_weight=[16, 16]).bandwidth_ == 6 / 2  # half the gap is more
 
 
 def test_predict():

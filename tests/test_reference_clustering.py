@@ -149,7 +149,7 @@ def test_a_glvq_step_is_down_the_gradient(rng):
 def test_lvq_rates_fall_by_epoch_and_stop_at_one():
     options = {"prototypes": column(0, 100), "prototype_labels": [0, 1], "method": "lvq1", "learning_rate": 0.5}
     assert reference.lvq([[8]], [0], max_iter=2, **options)[0] == 5
-    assert reference.lvq(column(8, 1, 2), [0, 0, 0], max_iter=1, sample_weight=[1, 0, 0], **options)[0] == 8
+    assert reference.lvq(column(8, 100, 100), [0, 1, 1], max_iter=1, sample_weight=[10, 1, 1], **options)[0] == 8
 
 
 def test_scores_of_geometry(rng):

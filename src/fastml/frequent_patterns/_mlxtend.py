@@ -7,10 +7,10 @@ from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
 
 from fastml._inputs.arrays import as_numbers
-from fastml._inputs.frames import column_labels, frame_values, is_frame
+from fastml._inputs.columns import is_missing
+from fastml._inputs.frames import column_labels, is_frame
 from fastml._inputs.parameters import check_choice
 from fastml._kernels.itemsets.measures import MEASURES
 from fastml._kernels.itemsets.rules import make_index
@@ -37,12 +37,15 @@ def _mine(df: Any, min_support: float, use_colnames: bool, max_len: int | None, 
         )
     if not len(df):
         return pd.DataFrame({"support": np.empty(0), "itemsets": np.empty(0, object)})
-    if not use_colnames:
-        df = df.set_axis(range(df.shape[1]), axis=1) if is_pandas_dataframe(df) else frame_values(df, "df")
+    positions = {name: position for position, name in enumerate(column_labels(df) or []) if not is_missing(name)}
+    if not use_colnames and len(positions) < df.shape[1]:  # pandas allows names that repeat, and NaN
+        df, use_colnames = df.set_axis(range(df.shape[1]), axis=1), True
     if isinstance(max_len, float) and (max_len == math.inf or max_len.is_integer()):
         max_len = int(min(max_len, 2**31))
     found = frequent_itemsets(df, min_support, max_len=max_len or None, **options)
     catalogue, nodes, order, start = found._catalogue, found._nodes, [np.empty(0, np.int64)], 0
+    if not use_colnames:
+        catalogue.values = [positions[name] for name in catalogue.values]
     for matrix in catalogue.matrices(nodes):
         matrix.sort(axis=1)
         order.append(start + np.lexsort(matrix.T[::-1].astype(np.min_scalar_type(len(catalogue.values)), order="C")))

@@ -95,7 +95,10 @@ def _label_nodes(tree: KdTree, labels: np.ndarray, out: np.ndarray) -> None:
     for node in range(len(out) - 1, -1, -1):
         for lane in range(FAN):
             start, stop = tree.links[node, 0, lane], tree.links[node, 1, lane]
-            below = out[start] if stop == 0 else labels[max(start, 0) : max(stop, 0)]
+            out[node, lane] = UNLABELLED
+            if start < 0:
+                continue
+            below = out[start] if stop == 0 else labels[start:stop]
             found = simd.select(simd.first_lanes(len(below), LEAF), simd.load_rest(below, 0, LEAF), UNLABELLED)
             largest = simd.lane_max(found)
             is_mixed = simd.bits((found == MIXED) | ((found != largest) & (found != UNLABELLED)))
