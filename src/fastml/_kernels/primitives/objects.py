@@ -63,17 +63,27 @@ def _type_of(_: Any, address: Any) -> Any:
 
 
 @inlined
+def _slot(key: int, shift: int) -> Any:
+    return np.uint64(key) * _SPREAD >> np.uint64(shift)
+
+
+@inlined
 def _number_of(
     value: int, numbers: int, kinds: tuple[int, ...], memo: np.ndarray, shift: int, n_known: np.ndarray
 ) -> int:
     """-1 if the dict raises an error. A row of `memo` has a key, its number plus 1, and a string's address or 0."""
-    is_string = _type_of(value) == kinds[2]
-    key = _hash((value,)) if is_string else _integer((value,)) if _type_of(value) == kinds[1] else -1
-    entry = memo[np.uint64(key) * _SPREAD >> np.uint64(shift)]
-    is_alike = entry[0] == key and entry[1] != 0 and is_string == (entry[2] != 0)
-    if is_alike and (not is_string or entry[2] == value or not _compare_strings((entry[2], value))):
-        return entry[1] - 1
-    _clear_error((0,))  # of an integer that is too large
+    is_string, key = False, -1
+    if _type_of(value) == kinds[1]:
+        key = _integer((value,))
+        entry = memo[_slot(key, shift)]
+        if (entry[0] == key) & (entry[1] != 0) & (entry[2] == 0):
+            return entry[1] - 1
+        _clear_error((0,))  # of an integer that is too large
+    elif _type_of(value) == kinds[2]:
+        is_string, key = True, _hash((value,))
+        entry = memo[_slot(key, shift)]
+        if entry[0] == key and entry[2] and (entry[2] == value or not _compare_strings((entry[2], value))):
+            return entry[1] - 1
     _hold((value,))  # the user's __hash__ could change the list
     found = _subscript((numbers, value))
     _release((value,))
@@ -83,6 +93,7 @@ def _number_of(
     number = _integer((found,))
     _release((found,))
     if key != -1 and (not is_string or number == n_known[0]):
+        entry = memo[_slot(key, shift)]
         entry[0], entry[1], entry[2] = key, number + 1, value if is_string else 0
     n_known[0] += number == n_known[0]
     return number
