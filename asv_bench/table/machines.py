@@ -21,6 +21,8 @@ def add_svm(family: str, target: float, task: Task, data: Data, classes: int | N
 pendigits, sms = Data("pendigits", 8700, 16, "f64"), Data("sms", 4400, 8000, "f64")
 for task, data, classes, options in [
     (svm.MACHINE, Data("noise", 2000, 20, "f64"), 2, {}),
+    (svm.MACHINE, Data("noise", 2000, 20, "f32"), 2, {}),
+    (svm.MACHINE, Data("magic", 2000, 10, "f32"), 2, {}),
     (svm.MACHINE, Data("blobs", 10_000, 16, "f32"), 26, {}),
     (svm.LONG_MACHINE, Data("blobs", 60_000, 30, "f32"), 2, {}),
     (svm.MACHINE, magic, 2, {}),

@@ -111,10 +111,10 @@ def _advance(
                 open_stage(stages, _plan(problems, settings, desk, nanoseconds))
 
 
-def _working_sizes(points: Points, n: int) -> tuple[int, int]:
+def _working_sizes(points: Points, n: int, n_problems: int) -> tuple[int, int]:
     """At first, and at most while a problem is easy. A larger set needs fewer rounds, but each costs more."""
     if points.steps < CACHED_FROM_STEPS:
-        return 256, MOST_WORKING
+        return 768 if n < 4000 and n_problems == 1 else 256, MOST_WORKING  # the rounds of one small problem are short
     return 64, 64 if n < 4000 else 128 if n < 16_000 else 256
 
 
@@ -150,7 +150,7 @@ def _run(points: Points, problems: Problems, sizes: np.ndarray, options: Options
         least_noise,
         most_steps,
         options.shrinking,
-        *_working_sizes(points, n),
+        *_working_sizes(points, n, len(problems.pairs)),
         cache_values,
         each,
     )
