@@ -8,13 +8,17 @@ from fastml._runtime.threads import thread_limit
 __version__ = "0.1.0"
 __all__ = [
     "cluster",
+    "decomposition",
     "ensemble",
     "feature_selection",
     "frequent_patterns",
     "information",
+    "linear_model",
     "metrics",
     "mixture",
+    "naive_bayes",
     "neighbors",
+    "neural_network",
     "reference",
     "svm",
     "thread_limit",

@@ -153,9 +153,9 @@ def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Rows:
     return matrix
 
 
-def as_dense_matrix(X: Any, name: str = "X") -> np.ndarray:
+def as_dense_matrix(X: Any, name: str = "X", finite: bool = True) -> np.ndarray:
     """`as_matrix`, for a method that takes no sparse matrix."""
-    return as_dense(as_matrix(as_numbers(X, name) if type(X) is not np.ndarray and issparse(X) else X, name))
+    return as_dense(as_matrix(as_numbers(X, name) if type(X) is not np.ndarray and issparse(X) else X, name, finite))
 
 
 def as_items(X: Any, name: str = "X", finite: bool = True) -> Rows:

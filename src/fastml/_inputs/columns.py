@@ -176,12 +176,12 @@ def _from_fixed_width(strings: np.ndarray) -> Column:
     other_levels: list[Any] = []
     if (differs := levels.take(codes).view(letters.dtype) != letters.ravel()).any():
         rest = differs.reshape(letters.shape).any(axis=1)
-        other_codes, other_levels = _count_off(strings[rest].tolist())
+        other_codes, other_levels = count_off(strings[rest].tolist())
         codes[rest] = other_codes + len(levels)
     return Column("objects", codes, levels=levels.tolist() + other_levels)
 
 
-def _count_off(values: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
+def count_off(values: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
     codes: dict[Any, int] = defaultdict(count().__next__)
     try:
         if len(values) < NUMBERED_FROM:
@@ -200,7 +200,7 @@ def from_objects(values: Sequence[Any]) -> Column:
         types = set(map(type, values)) - {type(None)}
         if all(FAMILIES[kind_of(cls)] == NUMBERS for cls in types):
             return _from_number_objects(values, types)
-    codes, levels = _count_off(values)
+    codes, levels = count_off(values)
     return spelled_out(Column("objects", codes, levels=levels))
 
 

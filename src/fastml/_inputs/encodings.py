@@ -158,6 +158,14 @@ def learn_encoding(column: Column) -> Encoding:
     return Encoding(column.kind, origin=_origin(column, step), step=step, zone=column.zone)
 
 
+def united(earlier: Encoding, later: Encoding) -> Encoding:
+    """For a column that comes in chunks: the earlier encoding, with any categories that the later one adds."""
+    if earlier.categories is None or later.categories is None:
+        return later if earlier.kind == "empty" else earlier
+    levels = earlier.categories.tolist() + later.categories.tolist()
+    return learn_encoding(Column("category", np.arange(len(levels)), levels=levels))
+
+
 def _reach(kind: str, step: int) -> int:
     """How far from the origin values stay distinct. Half as far for times, whose fraction of a second is rounded."""
     return EXACT_BELOW if kind == "integer" else EXACT_BELOW // 2 * min(step, SECOND) // SECOND

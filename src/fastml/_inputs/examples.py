@@ -8,9 +8,8 @@ import numpy as np
 from scipy.sparse import issparse
 
 from fastml._inputs.arrays import as_sparse, check_width, not_finite
-from fastml._inputs.columns import as_one_dtype
 from fastml._inputs.encodings import Encoding
-from fastml._inputs.tables import Schema, learn_table
+from fastml._inputs.tables import Schema, learn_table, with_categories
 from fastml._inputs.targets import as_labels, as_targets, as_weights, require_one_output
 from fastml._kernels.pairwise.matrices import Rows
 
@@ -46,17 +45,8 @@ class Examples(NamedTuple):
 
     def with_categories(self, columns: list[int]) -> "Examples":
         """With the distinct values of these columns of a dense X as categories."""
-        if not (columns := [column for column in set(columns) if not self.schema.is_category[column]]):
-            return self
-        X, encodings = self.X.copy("K"), list(self.schema.encodings)
-        for column in columns:
-            known = ~np.isnan(X[:, column])
-            distinct, X[known, column] = np.unique(X[known, column], return_inverse=True)
-            if len(distinct):
-                encodings[column] = Encoding(
-                    "category", as_one_dtype(list(map(encodings[column].describe, distinct.tolist())))
-                )
-        return self._replace(X=X, schema=Schema(encodings))
+        X, schema = with_categories(self.X, self.schema, columns)
+        return self._replace(X=X, schema=schema)
 
 
 def _mostly_zeros(X: Any) -> Rows | None:

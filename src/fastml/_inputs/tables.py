@@ -26,7 +26,7 @@ from fastml._inputs.arrays import (
     kernel_ready,
     not_finite,
 )
-from fastml._inputs.columns import EXACT_BELOW, Column, from_array, number_kind, parsed
+from fastml._inputs.columns import EXACT_BELOW, Column, as_one_dtype, from_array, number_kind, parsed
 from fastml._inputs.encodings import FLOAT32_EXACT_TO, Encoding, indexed, learn_encoding
 from fastml._inputs.frames import is_frame, refuse_lazy_frame
 from fastml._inputs.libraries import native_frame, python_rows, split_frame, uniform_numbers
@@ -157,6 +157,20 @@ def learn_table(X: Any) -> tuple[np.ndarray, Schema]:
         for j in np.flatnonzero(np.isnan(table[:: len(table) // 64 + 1]).all(axis=0)):
             if np.isnan(table[:, j]).all():
                 encodings[j] = _PLAIN["empty"]
+    return table, Schema(encodings)
+
+
+def with_categories(table: np.ndarray, schema: Schema, columns: list[int]) -> tuple[np.ndarray, Schema]:
+    """With the distinct values of these columns as categories."""
+    if not (columns := [column for column in set(columns) if not schema.is_category[column]]):
+        return table, schema
+    table, encodings = table.copy("K"), list(schema.encodings)
+    for column in columns:
+        known = ~np.isnan(table[:, column])
+        distinct, table[known, column] = np.unique(table[known, column], return_inverse=True)
+        if len(distinct):
+            values = as_one_dtype(list(map(encodings[column].describe, distinct.tolist())))
+            encodings[column] = Encoding("category", values, zone=encodings[column].zone)
     return table, Schema(encodings)
 
 

@@ -7,9 +7,11 @@ import numpy as np
 from scipy.sparse import issparse
 
 from fastml._inputs.arrays import FLOAT64, as_numbers, kernel_ready, require_finite
-from fastml._inputs.columns import EXACT_BELOW, as_one_dtype, is_missing
+from fastml._inputs.columns import EXACT_BELOW, HASHED_FROM, as_one_dtype, count_off, from_array, is_missing
 from fastml._inputs.frames import as_array, frame_columns, is_frame
 from fastml._inputs.parameters import check_size
+from fastml._kernels.information.contingency import class_totals
+from fastml._kernels.primitives.extent import integer_range
 
 EXTREME_WEIGHT = 1e100
 COUNTED_SPAN = 2**16  # integer labels this close together are counted, not sorted
@@ -40,6 +42,14 @@ def as_targets(y: Any, n_rows: int) -> np.ndarray:
     return values
 
 
+def as_target_columns(y: Any, n_rows: int) -> tuple[np.ndarray, int]:
+    """Finite float64, (n_rows, n_targets), which may be a view of y; and how many dimensions y had."""
+    values = as_numbers(_require_given(y), "y")
+    _check_rows(values, n_rows, "y")
+    require_finite(values := kernel_ready(values, FLOAT64), "y", y)
+    return values.reshape(n_rows, -1), values.ndim
+
+
 def as_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray | None:
     """Float64 weights, finite, not negative and not all zero; or None."""
     if sample_weight is None:
@@ -60,7 +70,7 @@ def as_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> 
 
 
 def _encode_objects(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    distinct = set(column)
+    codes, distinct = count_off(column.tolist())
     try:
         ordered = sorted(distinct, key=repr if any(map(is_missing, distinct)) else None)
     except TypeError:
@@ -68,11 +78,26 @@ def _encode_objects(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             raise ValueError(f"y mixes labels of the types {kinds}. Convert them to one type.") from None
         ordered = sorted(distinct, key=repr)
     numbers = {label: number for number, label in enumerate(ordered)}
-    return as_one_dtype(ordered), np.fromiter(map(numbers.__getitem__, column), np.int64, len(column))
+    return as_one_dtype(ordered), np.array([numbers[label] for label in distinct]).take(codes)
 
 
-def _encode(column: np.ndarray, any_values: bool) -> tuple[np.ndarray, np.ndarray]:
-    if column.dtype.kind in "biu" and (span := int(column.max()) - int(lowest := column.min())) < COUNTED_SPAN:
+def _encode_sorted(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if column.dtype.kind not in "US" or len(column) < HASHED_FROM or not column.itemsize:
+        return np.unique(column, return_inverse=True)
+    found = from_array(column)
+    classes, numbers = np.unique(np.array(found.levels, column.dtype), return_inverse=True)
+    return classes, numbers.take(found.values)
+
+
+def encode_labels(column: np.ndarray, any_values: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's class number."""
+    if column.dtype.kind == "f" and np.abs(column).max() < min(EXACT_BELOW, np.finfo(column.dtype).max.item()):
+        if ((integers := column.astype(np.int64)) == column).all():
+            classes, numbers = encode_labels(integers, any_values)
+            return classes.astype(column.dtype), numbers
+    low, high = integer_range(column) if column.dtype.kind in "biu" else (0, COUNTED_SPAN)
+    if (span := high - low) < COUNTED_SPAN:
+        lowest = column.dtype.type(low)
         offsets = (
             np.subtract(column, lowest, dtype=np.int64, casting="unsafe") if lowest else kernel_ready(column, np.int64)
         )
@@ -82,7 +107,7 @@ def _encode(column: np.ndarray, any_values: bool) -> tuple[np.ndarray, np.ndarra
         classes = np.add(present.nonzero()[0], lowest, dtype=np.int64, casting="unsafe").astype(column.dtype)
         return classes, offsets if len(classes) > span else (present.cumsum() - 1)[offsets]
     column = column.astype(object) if hasattr(column.dtype, "na_object") else column  # strings that may be missing
-    classes, numbers = _encode_objects(column) if column.dtype == object else np.unique(column, return_inverse=True)
+    classes, numbers = _encode_objects(column) if column.dtype == object else _encode_sorted(column)
     for label in classes if classes.dtype.kind in "OfcmM" else ():
         if is_missing(label):
             raise ValueError(f"y contains a missing label (NaN or the like: {label!r}). Drop those rows.")
@@ -99,7 +124,7 @@ def _encode(column: np.ndarray, any_values: bool) -> tuple[np.ndarray, np.ndarra
     return classes, numbers
 
 
-def _as_label_array(y: Any) -> np.ndarray:
+def as_label_array(y: Any) -> np.ndarray:
     """As objects where NumPy would make text of a list's numbers or NaN, or round its integers."""
     labels = as_array(y, "y")
     if isinstance(y, list | tuple):
@@ -111,9 +136,41 @@ def _as_label_array(y: Any) -> np.ndarray:
     return labels
 
 
+def positions_among(classes: np.ndarray, labels: Any) -> np.ndarray:
+    """Where each of a few labels is among the classes; -1 if it is not."""
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    return np.array([places.get(label, -1) for label in as_label_array(labels).ravel().tolist()], np.int64)
+
+
+def among_classes(classes: np.ndarray, labels: np.ndarray, numbers: np.ndarray, what: str = "classes") -> np.ndarray:
+    """The numbers of rows among `labels` as numbers among the classes, which must hold them all."""
+    places = positions_among(classes, labels)
+    if places.min() < 0:
+        raise ValueError(
+            f"y has the labels {labels[places < 0].tolist()}, which are not in {what}: {classes.tolist()}."
+        )
+    return (
+        kernel_ready(numbers, np.int64)
+        if len(classes) == len(labels) and (np.diff(places) > 0).all()
+        else places.take(numbers)
+    )
+
+
+def declared_classes(known: np.ndarray | None, classes: Any) -> np.ndarray:
+    """For `partial_fit`: the classes of the earlier calls, or on the first call those that were passed."""
+    if classes is None:
+        if known is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return known
+    given = encode_labels(as_label_array(classes).ravel())[0]
+    if known is not None and given.tolist() != known.tolist():
+        raise ValueError(f"classes={given.tolist()} is not the same as on last call to partial_fit: {known.tolist()}.")
+    return given if known is None else known
+
+
 def as_scored_labels(y: Any) -> Any:
     """y with numbers in place of objects that are numbers, which scikit-learn's metrics refuse."""
-    labels = _as_label_array(y)
+    labels = as_label_array(y)
     return as_one_dtype(labels.ravel().tolist()).reshape(labels.shape) if labels.dtype == object else y
 
 
@@ -125,13 +182,13 @@ def as_labels(y: Any, n_rows: int | None, any_values: bool = False) -> tuple[lis
     y = _require_given(y)
     if np.ma.is_masked(y):
         raise ValueError("y contains a missing label (a masked value). Drop those rows.")
-    labels = _as_label_array(y)
+    labels = as_label_array(y)
     n_rows = len(np.atleast_1d(labels)) if n_rows is None else n_rows
     _check_rows(labels, n_rows, "y")
     if not n_rows:
         raise ValueError("y is empty.")
     columns = frame_columns(y, "y") if is_frame(y) else labels.reshape(n_rows, -1).T
-    classes, numbers = zip(*(_encode(column, any_values) for column in columns), strict=True)
+    classes, numbers = zip(*(encode_labels(column, any_values) for column in columns), strict=True)
     return list(classes), np.array(numbers) if len(numbers) > 1 else numbers[0][None], labels.ndim
 
 
@@ -215,6 +272,6 @@ class WeightedClasses:
         if class_weight is not None:
             self.factors = _class_factors(class_weight, self.labels, self.numbers, self.weights)
             self.costs = with_class_weights(class_weight, classes, numbers, self.weights)
-        self.totals = np.bincount(self.numbers, self.costs, len(self.labels))
+        self.totals = class_totals(self.numbers, len(self.labels), self.costs)
         if np.count_nonzero(self.totals) < 2:
             raise ValueError("y has only one class with any weight, but at least 2 classes are needed.")

@@ -9,6 +9,7 @@ from sklearn.metrics import check_scoring
 
 from fastml._estimator import feature_names
 from fastml._inputs.arrays import as_dense
+from fastml._inputs.constraints import by_column, declared_categories, interacting_groups
 from fastml._inputs.examples import Examples, read_more
 from fastml._inputs.frames import column_labels
 from fastml._inputs.parameters import (
@@ -28,7 +29,6 @@ from fastml._kernels.ensembles.losses import LOGISTIC, NAMES, Loss, Scores, best
 from fastml._kernels.ensembles.sampling import held_out
 from fastml._runtime.threads import thread_limit
 from fastml.ensemble._boosted import BoostedClassifier, BoostedRegressor, Booster, check_validation_fraction, split_rows
-from fastml.ensemble._constraints import by_column, declared_categories, interacting_groups
 from fastml.ensemble._wrapping import as_given, take_rows
 from fastml.tree._base import limit_of
 from fastml.tree._binary import as_directions

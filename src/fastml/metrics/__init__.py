@@ -1,5 +1,27 @@
-"""Distances between rows, and scores of clusterings."""
+"""Scores of predictions and of clusterings, and distances between rows."""
 
+from fastml.metrics._classification import (
+    UndefinedMetricWarning,
+    accuracy_score,
+    balanced_accuracy_score,
+    confusion_matrix,
+    f1_score,
+    fbeta_score,
+    multilabel_confusion_matrix,
+    precision_recall_fscore_support,
+    precision_score,
+    recall_score,
+)
+from fastml.metrics._ranking import (
+    auc,
+    average_precision_score,
+    log_loss,
+    precision_recall_curve,
+    roc_auc_score,
+    roc_curve,
+)
+from fastml.metrics._regression import mean_absolute_error, mean_squared_error, r2_score, root_mean_squared_error
+from fastml.metrics._report import classification_report
 from fastml.metrics.cluster import (
     adjusted_rand_score,
     calinski_harabasz_score,
@@ -22,20 +44,41 @@ from fastml.metrics.pairwise import (
 )
 
 __all__ = [
+    "UndefinedMetricWarning",
+    "accuracy_score",
     "adjusted_rand_score",
+    "auc",
+    "average_precision_score",
+    "balanced_accuracy_score",
     "calinski_harabasz_score",
+    "classification_report",
+    "confusion_matrix",
     "cosine_distances",
     "cosine_similarity",
     "davies_bouldin_score",
     "euclidean_distances",
+    "f1_score",
+    "fbeta_score",
     "haversine_distances",
+    "log_loss",
     "manhattan_distances",
+    "mean_absolute_error",
+    "mean_squared_error",
+    "multilabel_confusion_matrix",
     "normalized_mutual_info_score",
     "pairwise_distances",
     "pairwise_distances_argmin",
     "pairwise_distances_argmin_min",
     "pairwise_distances_chunked",
     "pdist",
+    "precision_recall_curve",
+    "precision_recall_fscore_support",
+    "precision_score",
+    "r2_score",
+    "recall_score",
+    "roc_auc_score",
+    "roc_curve",
+    "root_mean_squared_error",
     "silhouette_samples",
     "silhouette_score",
 ]

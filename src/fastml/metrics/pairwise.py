@@ -15,7 +15,7 @@ from fastml._inputs.metrics import as_metric, as_precomputed
 from fastml._inputs.parameters import check_finite, check_rate, check_size
 from fastml._inputs.spaces import as_gower, gower_rows, is_named
 from fastml._kernels.kmeans.dense import nearest_centres, own_distances
-from fastml._kernels.linear.design import linear_scores
+from fastml._kernels.linear.scores import linear_scores
 from fastml._kernels.neighbors.searcher import Searcher
 from fastml._kernels.pairwise.kernel_matrix import kernel_matrix
 from fastml._kernels.pairwise.matrices import (

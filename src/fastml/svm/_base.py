@@ -5,35 +5,23 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix, issparse
-from sklearn import get_config
+from scipy.sparse import issparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from fastml._estimator import Estimator, feature_names
-from fastml._inputs.arrays import FLOAT64, as_dense, as_matrix, as_sparse, count_items, kernel_ready
+from fastml._inputs.arrays import FLOAT64, as_dense, as_matrix, count_items, kernel_ready
 from fastml._inputs.parameters import check_choice, check_count, check_finite, check_flag, check_rate, check_size
 from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.pairwise.points import KernelFunction
 from fastml._kernels.svm.decisions import Machine
 from fastml._kernels.svm.machines import Fitted, Trainer, total_variance
 from fastml._kernels.svm.solver import Options
+from fastml._linear import as_coefficients, shown_sparse
 from fastml._runtime.memory import require_memory
 from fastml._runtime.threads import thread_limit
 
 KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
-
-
-def shown_sparse(matrix: Rows) -> Any:
-    """In the sparse class that scikit-learn is set to return."""
-    return (csr_matrix if get_config()["sparse_interface"] == "spmatrix" else csr_array)(matrix)
-
-
-def as_coefficients(matrix: Any) -> Rows:
-    """A fitted attribute as kernels take it, whatever loading or the user has made of it."""
-    if type(matrix) is np.ndarray or not issparse(matrix):
-        return kernel_ready(np.asarray(matrix), FLOAT64)
-    return csr_array(matrix, dtype=FLOAT64) if 0 in matrix.shape else as_sparse(matrix).astype(FLOAT64, copy=False)
 
 
 def in_chunks(machine: Machine, rows: Rows, answer: Callable[[Rows], np.ndarray]) -> np.ndarray:

@@ -4,22 +4,19 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
 
-from fastml._estimator import Classifier, Estimator, feature_names, warn_of_column
-from fastml._inputs.arrays import FLOAT64, as_matrix, kernel_ready
+from fastml._estimator import feature_names, warn_of_column
+from fastml._inputs.arrays import as_matrix
 from fastml._inputs.parameters import as_seed, check_choice, check_count, check_flag, check_rate
 from fastml._inputs.targets import WeightedClasses
-from fastml._kernels.linear.design import linear_scores
 from fastml._kernels.svm.linear import solve_linear
 from fastml._kernels.svm.linear_problems import EXACT_COLUMNS, EXACT_ROWS, LinearProblems, slope_shares
+from fastml._linear import LinearClassifier
 from fastml._runtime.threads import thread_limit
-from fastml.svm._base import as_coefficients, shown_sparse
 
 
-class LinearSVC(Classifier, Estimator):
+class LinearSVC(LinearClassifier):
     """A linear SVM for each class against the rest, with liblinear's objective: the intercept is penalised too.
 
     Parameters
@@ -72,9 +69,6 @@ class LinearSVC(Classifier, Estimator):
     random_state: Any
     max_iter: int
     n_jobs: int | None
-    classes_: np.ndarray
-    coef_: Any
-    intercept_: Any
 
     def __init__(
         self,
@@ -153,36 +147,3 @@ class LinearSVC(Classifier, Estimator):
             rows, names, classes_=classes.labels, coef_=coef, intercept_=intercept, n_iter_=int(fit.n_steps.max())
         )
         return self
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """For two classes, (n_rows,), positive for the second; for more, a column for each."""
-        with thread_limit(self.n_jobs):
-            rows, weights, intercepts = self._new_rows(X), as_coefficients(self.coef_), self.intercept_
-            if weights.shape[1:] != rows.shape[1:]:
-                raise ValueError(f"coef_ must have {rows.shape[1]} columns, but has shape {weights.shape}.")
-            if getattr(intercepts, "shape", ()) != weights.shape[:1]:
-                intercepts = np.full(weights.shape[0], intercepts)
-            scores = linear_scores(rows, weights, kernel_ready(intercepts, FLOAT64))
-        return scores.ravel() if scores.shape[1] == 1 else scores
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The class with the highest decision value; the first in a tie."""
-        scores = self.decision_function(X)
-        return self.classes_.take((scores > 0).view(np.int8) if scores.ndim == 1 else scores.argmax(axis=1))
-
-    def sparsify(self) -> Self:
-        """Store `coef_` as a sparse matrix."""
-        self._require_fitted()
-        self.coef_ = shown_sparse(self.coef_)
-        return self
-
-    def densify(self) -> Self:
-        """Store `coef_` as an array."""
-        self._require_fitted()
-        self.coef_ = self.coef_.toarray() if issparse(self.coef_) else self.coef_
-        return self
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

@@ -1,5 +1,6 @@
 """Contingency tables of many columns against one set of classes, in one pass over whole numbers of a small range."""
 
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from fastml._kernels.primitives.scattering import scatter_add
 from fastml._kernels.primitives.simd import unsigned
 from fastml._runtime.compile import inlined, kernel
 from fastml._runtime.launch import claim, count_blocks, join, parallel
+from fastml._runtime.memory import require_memory
 
 LANES = 8
 SAMPLE = 128
@@ -183,7 +185,42 @@ def count_tables(
         stored, transposed, step, most_values, _LARGEST[dtype.kind, dtype.itemsize], layout
     ):
         return None
-    n_slots = int(slots[0, n_columns]) + LANES
+    return _tables(X, labels, n_classes, weights, layout), layout
+
+
+def count_codes(
+    X: np.ndarray, sizes: list[int], labels: np.ndarray, n_classes: int, weights: np.ndarray | None
+) -> list[np.ndarray]:
+    """For each column of codes from 0 to below its size: the weight of each class in each code.
+
+    Two more entries have that of the missing values, and that of all other values.
+    """
+    starts, padding = [0, *accumulate(size + 2 for size in sizes)], [0] * LANES
+    require_memory(
+        16 * n_classes * starts[-1], "A table of all classes and categories", "Number the categories from 0."
+    )
+    if n_classes * (starts[-1] + LANES) >= 2**31:
+        raise ValueError(f"{n_classes:,} classes and {sum(sizes):,} categories are too many for one table.")
+    dtype = np.int32 if X.itemsize < 4 else X.dtype
+    bounds = np.array([[0] * len(sizes) + padding, [size - 1 for size in sizes] + padding], dtype)
+    slots = np.array([starts + padding[1:], [start - 2 for start in starts[1:]] + padding], np.int32)
+    tables = _tables(X, labels, n_classes, weights, Layout(bounds[0], bounds[1], slots[0], slots[1]))
+    table = tables.sum(axis=0)
+    return [table[:, start:stop] for start, stop in pairwise(starts)]
+
+
+def class_totals(labels: np.ndarray, n_classes: int, weights: np.ndarray | None) -> np.ndarray:
+    """`np.bincount` of int64 labels."""
+    if len(labels) < 100_000 or n_classes > 1000:
+        return np.bincount(labels, weights, n_classes)
+    return count_codes(labels[:, None], [n_classes], labels, n_classes, weights)[0].diagonal().copy()
+
+
+def _tables(
+    X: np.ndarray, labels: np.ndarray, n_classes: int, weights: np.ndarray | None, layout: Layout
+) -> np.ndarray:
+    (n, n_columns), transposed = X.shape, X.flags.f_contiguous and len(X) > 1
+    n_slots = int(layout.starts[n_columns]) + LANES
     counted = np.empty(0, np.int32) if weights is None else weights
     group_bytes = (
         2**17 if transposed or X.itemsize < 4 else 2**19
@@ -200,7 +237,7 @@ def count_tables(
     _count(
         n_parts * n_groups,
         0.5 * X.size,
-        stored,
+        X.T if transposed else X,
         transposed,
         labels,
         counted,
@@ -208,4 +245,4 @@ def count_tables(
         n_groups,
         tables,
     )
-    return tables, layout
+    return tables

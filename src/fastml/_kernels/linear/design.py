@@ -8,12 +8,12 @@ from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.csr import as_csr
 from fastml._kernels.primitives.metrics import LANES, doubles, last_doubles, total_steps
+from fastml._kernels.primitives.multiply import multiply, multiply_transposed
 from fastml._kernels.primitives.scattering import scatter_add
 from fastml._kernels.primitives.tile import Products
 from fastml._runtime.compile import inlined, kernel_protocol
-from fastml._runtime.launch import claim, count_blocks, join, parallel
 
-ROWS_PER_BLOCK = 64
+MOST_PARTS, MOST_PART_NANOSECONDS = 64, 3e8
 PREFETCHED_ENTRIES, CACHED_ENTRIES = 128, 100_000
 
 
@@ -29,8 +29,30 @@ class Design:
     def square_row(self, i: int) -> float:
         raise NotImplementedError
 
+    def stored(self, first: int, stop: int) -> np.ndarray:
+        """The values that these rows hold."""
+        raise NotImplementedError
+
     def prefetch_row(self, i: int) -> None:
         """Start to fetch a short row."""
+
+    def dot_rows(self, first: int, centre: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+        """`dot_row` for the rows from `first`. Dense ones lose the centre, which is padded as the weights are."""
+
+    def add_rows(self, first: int, centre: np.ndarray, factors: np.ndarray, squared: bool, totals: np.ndarray) -> None:
+        """`add_row`, likewise."""
+
+    def fill_rows(self, ids: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
+        """Write these rows, less the centre, to `out`. Both have one dtype, and go on to a multiple of LANES."""
+
+    def multiply_rows(self, first: int, room: np.ndarray, weights: np.ndarray, start: Any, out: np.ndarray) -> None:
+        """Set `out` to `start` plus the product of the rows from `first` with `weights`, (n_features, n_outputs).
+
+        Dense rows are read from `room`, as in `add_multiples`.
+        """
+
+    def add_multiples(self, first: int, room: np.ndarray, factors: np.ndarray, totals: np.ndarray) -> None:
+        """Add `rows.T @ factors` to the totals."""
 
 
 class DenseDesign(Design, NamedTuple("DenseDesign", [("rows", np.ndarray)])):
@@ -55,6 +77,52 @@ class DenseDesign(Design, NamedTuple("DenseDesign", [("rows", np.ndarray)])):
     def square_row(self, i: int) -> float:
         return self.dot_row(i, self.rows[i])
 
+    def stored(self, first: int, stop: int) -> np.ndarray:
+        return self.rows[first:stop].reshape((stop - first) * self.rows.shape[1])
+
+    def dot_rows(self, first: int, centre: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+        whole, last = (self.rows.shape[1] - 1) & -LANES, len(out) - 1
+        for row in range(0, len(out), 2):
+            other = min(row + 1, last)
+            x, y = self.rows[np.uintp(first + row)], self.rows[np.uintp(first + other)]
+            middle, some = doubles(centre, whole), doubles(weights, whole)
+            one, two = (last_doubles(x, whole) - middle) * some, (last_doubles(y, whole) - middle) * some
+            for f in range(0, whole, LANES):
+                middle, some = doubles(centre, f), doubles(weights, f)
+                one = simd.multiply_add(doubles(x, f) - middle, some, one)
+                two = simd.multiply_add(doubles(y, f) - middle, some, two)
+            out[np.uintp(row)], out[np.uintp(other)] = simd.lane_sum(one), simd.lane_sum(two)
+
+    def add_rows(self, first: int, centre: np.ndarray, factors: np.ndarray, squared: bool, totals: np.ndarray) -> None:
+        """Meanwhile, as many rows that follow are fetched."""
+        n, width = len(factors), self.rows.shape[1]
+        flat = self.rows.reshape(self.rows.size)[first * width :]
+        ahead = flat[n * width :] if len(flat) >= 2 * n * width else flat
+        for f in range(0, width, LANES):
+            middle, mask = doubles(centre, f), simd.first_lanes(width - f, LANES)
+            even = odd = simd.splat(0, np.float64, LANES)
+            for row in range(n):
+                simd.prefetch(ahead, f * n + row * min(width - f, LANES))
+                values = simd.convert(simd.load_where(flat, row * width + f, mask), np.float64) - middle
+                even, odd = odd, simd.multiply_add(values * values if squared else values, factors[row], even)
+            simd.store(totals, f, doubles(totals, f) + (even + odd))
+
+    def fill_rows(self, ids: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
+        whole = self.rows.shape[1] & -LANES
+        for row in range(len(ids)):
+            x = self.rows[np.uintp(ids[row])]
+            for f in range(0, whole, LANES):
+                simd.store(out, (row, f), simd.convert(simd.load(x, f, LANES), out.dtype) - simd.load(centre, f, LANES))
+            if whole < len(x):
+                rest = simd.convert(simd.load_rest(x, whole, LANES), out.dtype)
+                simd.store(out, (row, whole), rest - simd.load(centre, whole, LANES))
+
+    def multiply_rows(self, first: int, room: np.ndarray, weights: np.ndarray, start: Any, out: np.ndarray) -> None:
+        multiply(room, weights, start, out)
+
+    def add_multiples(self, first: int, room: np.ndarray, factors: np.ndarray, totals: np.ndarray) -> None:
+        multiply_transposed(room, factors, totals, totals)
+
 
 class SparseDesign(
     Design, NamedTuple("SparseDesign", [("values", np.ndarray), ("columns", np.ndarray), ("starts", np.ndarray)])
@@ -78,6 +146,9 @@ class SparseDesign(
         values = _entries(self, i)[0]
         return total_steps(Products(), values, values)
 
+    def stored(self, first: int, stop: int) -> np.ndarray:
+        return self.values[self.starts[first] : self.starts[stop]]
+
     def prefetch_row(self, i: int) -> None:
         if len(self.values) < CACHED_ENTRIES:
             return
@@ -85,6 +156,42 @@ class SparseDesign(
         for at in range(0, min(len(values), PREFETCHED_ENTRIES), LANES):
             simd.prefetch(values, at)
             simd.prefetch(columns, at)
+
+    def dot_rows(self, first: int, centre: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+        for row in range(len(out)):
+            out[row] = self.dot_row(first + row, weights)
+
+    def add_rows(self, first: int, centre: np.ndarray, factors: np.ndarray, squared: bool, totals: np.ndarray) -> None:
+        for row in range(len(factors)):
+            self.add_row(first + row, factors[row], squared, totals)
+
+    def fill_rows(self, ids: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
+        for row in range(len(ids)):
+            for f in range(0, len(centre), LANES):
+                simd.store(out, (row, f), 0 - simd.load(centre, f, LANES))
+            values, columns = _entries(self, ids[row])
+            for at in range(len(values)):
+                out[row, np.uint32(columns[at])] += values[at]
+
+    def multiply_rows(self, first: int, room: np.ndarray, weights: np.ndarray, start: Any, out: np.ndarray) -> None:
+        for row in range(len(out)):
+            values, columns = _entries(self, first + row)
+            for k in range(0, len(start), LANES):
+                total = simd.load_rest(start, k, LANES)
+                for at in range(len(values)):
+                    total = simd.multiply_add(
+                        simd.load_rest(weights[np.uint32(columns[at])], k, LANES), values[at], total
+                    )
+                simd.store_rest(out[row], k, total)
+
+    def add_multiples(self, first: int, room: np.ndarray, factors: np.ndarray, totals: np.ndarray) -> None:
+        for row in range(len(factors)):
+            values, columns = _entries(self, first + row)
+            for k in range(0, factors.shape[1], LANES):
+                some = simd.load_rest(factors[row], k, LANES)
+                for at in range(len(values)):
+                    line = totals[np.uint32(columns[at])]
+                    simd.store_rest(line, k, simd.multiply_add(some, values[at], simd.load_rest(line, k, LANES)))
 
 
 @inlined
@@ -102,24 +209,14 @@ def row_nanoseconds(X: Rows) -> float:
     return 3 + X.size / X.shape[0] * (0.1 if type(X) is np.ndarray else 0.8)
 
 
-@parallel
-def _fill_scores(
-    team: np.ndarray, design: Design, weights: np.ndarray, intercepts: np.ndarray, out: np.ndarray
-) -> None:
-    join(team)
-    for block in claim(team):
-        for i in range(block * ROWS_PER_BLOCK, min((block + 1) * ROWS_PER_BLOCK, len(out))):
-            for output in range(len(weights)):
-                out[i, output] = design.dot_row(i, weights[output]) + intercepts[output]
+def count_parts(nanoseconds: float, least: float) -> int:
+    """Into how many parts to cut a sum over rows, if a part should take `least` to pay for totals of its own."""
+    worthwhile = min(int(nanoseconds / least), MOST_PARTS)
+    return max(1 << max(worthwhile.bit_length() - 1, 0), int(nanoseconds / max(MOST_PART_NANOSECONDS, least)))
 
 
-def linear_scores(X: Rows, weights: Rows, intercepts: np.ndarray) -> np.ndarray:
-    """`X @ weights.T + intercepts`. Dense weights are float64, as the intercepts are."""
-    if type(weights) is not np.ndarray:
-        products = X @ weights.T
-        return (products if type(X) is np.ndarray else products.toarray()) + intercepts
-    out = np.empty((X.shape[0], len(weights)))
-    _fill_scores(
-        count_blocks(len(out), ROWS_PER_BLOCK), out.size * row_nanoseconds(X), as_design(X), weights, intercepts, out
-    )
+def padded_centre(centre: np.ndarray, dtype: Any) -> np.ndarray:
+    """As `fill_rows` takes it."""
+    out = np.zeros(-(-len(centre) // LANES) * LANES, dtype)
+    out[: len(centre)] = centre
     return out

@@ -1,5 +1,6 @@
 """Sparse rows in kernels: made from a mask; exact distances between two; estimates to many by an inverted index."""
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,13 @@ class Csr(NamedTuple):
 
 def as_csr(matrix: Sparse) -> Csr:
     return Csr(matrix.data, matrix.indices.astype(np.int32, copy=False), matrix.indptr.astype(np.int64, copy=False))
+
+
+def with_values(matrix: Sparse, values: np.ndarray) -> Sparse:
+    """A matrix that shares the pattern, which is not checked again."""
+    other = copy.copy(matrix)
+    other.data = values
+    return other
 
 
 class Expanded(NamedTuple):

@@ -1,4 +1,4 @@
-"""The largest size in an array, which also tells whether all of it is finite."""
+"""The largest size in an array, which also tells whether all of it is finite; and the range of integers."""
 
 import numpy as np
 
@@ -38,3 +38,24 @@ def largest_size(values: np.ndarray) -> float:
     out = np.empty(count_blocks(len(values), BLOCK))
     _largest_of_blocks(len(out), 0.04 * values.nbytes, values, out)
     return float(out.max())
+
+
+@parallel
+def _ranges_of_blocks(team: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    join(team)
+    for block in claim(team):
+        some = values[block * BLOCK : (block + 1) * BLOCK]
+        low = high = some[0]
+        for at in range(len(some)):
+            low, high = min(low, some[at]), max(high, some[at])
+        out[0, block], out[1, block] = low, high
+
+
+def integer_range(values: np.ndarray) -> tuple[int, int]:
+    """The least and the greatest of some integers or booleans."""
+    if values.dtype != np.int64 or not values.flags.carray:
+        return int(values.min()), int(values.max())
+    out = np.empty((2, count_blocks(values.size, BLOCK)), np.int64)
+    _ranges_of_blocks(out.shape[1], 0.3 * values.size, values.ravel(), out)
+    lows, highs = out.tolist()
+    return min(lows), max(highs)

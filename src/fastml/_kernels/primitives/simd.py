@@ -89,15 +89,10 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any, lanes: Any) 
     return v.array_pointer(context, builder, array, args[0], positions, lanes)
 
 
-def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
-    limit = v.broadcast(builder, builder.trunc(v.lesser(builder, count, INT64(lanes)), INT32), lanes)
-    return builder.icmp_signed("<", limit.type(list(range(lanes))), limit)
-
-
 def _rest(context: Any, builder: Any, signature: Any, args: Any, lanes: int) -> tuple[Any, Any]:
     """The address of `args[0][args[1]]`, and the mask of the lanes from there that lie inside the array."""
     length = builder.extract_value(context.make_array(signature.args[0])(context, builder, args[0]).shape, 0)
-    return _pointer(context, builder, signature, args, 1), _first_lanes(builder, builder.sub(length, args[1]), lanes)
+    return _pointer(context, builder, signature, args, 1), v.first_lanes(builder, builder.sub(length, args[1]), lanes)
 
 
 @_with_literals
@@ -120,11 +115,19 @@ def load_rest(_: Any, row: Any, start: Any, lanes: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = context.get_value_type(signature.return_type)
-        pointer, mask = _rest(context, builder, signature, args, kind.count)
-        return v.call_llvm(builder, f"masked.load.{v.type_suffix(kind)}.p0", kind, pointer, INT32(1), mask, kind(None))
+        return v.load_masked(builder, *_rest(context, builder, signature, args, lanes.literal_value))
 
     return Vector(row.dtype, lanes.literal_value)(row, types.int64, lanes), emit
+
+
+@intrinsic
+def load_where(_: Any, row: Any, start: Any, mask: Any) -> Any:
+    """Like `load` on a 1-D array, but lanes outside the mask are zero, and are not read."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return v.load_masked(builder, _pointer(context, builder, signature, args, 1), args[2])
+
+    return Vector(row.dtype, mask.lanes)(row, types.int64, mask), emit
 
 
 @intrinsic
@@ -137,17 +140,13 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     return (types.none(array, index, vector), emit) if array.dtype == vector.dtype else None
 
 
-def _store_masked(builder: Any, pointer: Any, value: Any, mask: Any) -> None:
-    v.call_llvm(builder, f"masked.store.{v.type_suffix(value.type)}.p0", ir.VoidType(), value, pointer, INT32(1), mask)
-
-
 @intrinsic
 def store_rest(_: Any, row: Any, start: Any, vector: Any) -> Any:
     """Like `store` on a 1-D array, but lanes past its end are not written."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer, mask = _rest(context, builder, signature, args, vector.lanes)
-        _store_masked(builder, pointer, args[2], mask)
+        v.store_masked(builder, pointer, args[2], mask)
 
     return (types.none(row, types.int64, vector), emit) if row.dtype == vector.dtype else None
 
@@ -157,7 +156,7 @@ def store_where(_: Any, row: Any, start: Any, vector: Any, mask: Any) -> Any:
     """Like `store` on a 1-D array, for the lanes in the mask alone."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        _store_masked(builder, _pointer(context, builder, signature, args, 1), args[2], args[3])
+        v.store_masked(builder, _pointer(context, builder, signature, args, 1), args[2], args[3])
 
     return (types.none(row, types.int64, vector, mask), emit) if row.dtype == vector.dtype else None
 
@@ -206,7 +205,7 @@ def first_lanes(_: Any, count: Any, lanes: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _first_lanes(builder, args[0], lanes.literal_value)
+        return v.first_lanes(builder, args[0], lanes.literal_value)
 
     return Vector(types.boolean, lanes.literal_value)(types.int64, lanes), emit
 
@@ -412,6 +411,11 @@ halves = _in_two(lambda part, n: range(part * n // 2, (part + 1) * n // 2))
 @intrinsic
 def last_lane(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), lambda _, builder, __, args: builder.extract_element(args[0], INT32(vector.lanes - 1))
+
+
+@intrinsic
+def lane_at(_: Any, vector: Any, lane: Any) -> Any:
+    return vector.dtype(vector, types.int64), lambda _, builder, __, args: builder.extract_element(*args)
 
 
 @intrinsic

@@ -67,6 +67,20 @@ def store_lanes(builder: Any, pointer: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
 
+def first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    limit = broadcast(builder, builder.trunc(lesser(builder, count, INT64(lanes)), INT32), lanes)
+    return builder.icmp_signed("<", limit.type(list(range(lanes))), limit)
+
+
+def load_masked(builder: Any, pointer: Any, mask: Any) -> Any:
+    kind = ir.VectorType(pointer.type.pointee, mask.type.count)
+    return call_llvm(builder, f"masked.load.{type_suffix(kind)}.p0", kind, pointer, INT32(1), mask, kind(None))
+
+
+def store_masked(builder: Any, pointer: Any, value: Any, mask: Any) -> None:
+    call_llvm(builder, f"masked.store.{type_suffix(value.type)}.p0", ir.VoidType(), value, pointer, INT32(1), mask)
+
+
 def prefetch(builder: Any, pointer: Any) -> None:
     address = builder.bitcast(pointer, cgutils.voidptr_t)
     call_llvm(builder, "prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))

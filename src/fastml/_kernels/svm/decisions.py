@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastml._kernels.linear.design import linear_scores
+from fastml._kernels.linear.scores import linear_scores
 from fastml._kernels.pairwise.gram import SUM_LANES, Gram, add_kernel_sums
 from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.pairwise.points import MOST_FILLED, GivenPoints, KernelFunction, Points, as_points

@@ -1,4 +1,4 @@
-"""The parameters of binned boosting that name columns."""
+"""The parameters that name columns."""
 
 from collections.abc import Iterable
 from itertools import combinations

@@ -1,0 +1,1 @@
+"""Naive Bayes: the sums of each class, and the likelihoods of rows."""

@@ -1,0 +1,98 @@
+"""Logistic regression from the user's columns to the centred problem that is solved, and back."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._kernels.linear.conjugate import shift_full_columns
+from fastml._kernels.linear.logistic import Descent, Objective, iterate
+from fastml._kernels.linear.logistic_pass import LogisticSample
+from fastml._kernels.linear.moments import Unsummable
+from fastml._kernels.linear.scores import linear_scores, probabilities
+from fastml._kernels.pairwise.matrices import Rows
+from fastml._runtime.progress import steps
+
+DENSE_VALUES, DENSE_SHARE = 2**16, 0.25
+CENTRE_ROWS = 512
+
+
+class Settings(NamedTuple):
+    ridge: float
+    lasso: float
+    has_intercept: bool
+    intercept_scaling: float  # infinite if the intercept is not penalised
+    tol: float
+    max_iter: int
+    label: str | None
+
+
+class LogisticFit(NamedTuple):
+    point: np.ndarray  # a column for each output, with the intercepts last
+    n_iter: int
+    converged: bool
+    is_separable: bool
+
+
+def _centre(X: np.ndarray) -> np.ndarray:
+    """Near the means, exact for a constant column, and a value of X's dtype."""
+    some = X[:: len(X) // CENTRE_ROWS + 1]
+    with np.errstate(invalid="ignore", over="ignore"):
+        return (some[0] + (some - some[0]).mean(axis=0, dtype=np.float64)).astype(X.dtype).astype(np.float64)
+
+
+def _escapes(X: Rows, costs: np.ndarray | None, point: np.ndarray, step: np.ndarray) -> bool:
+    """Whether a last step, which gained nothing, still moved the scores of the rows that shaped it.
+
+    Near a minimum it does not. Where rows can be parted ever more surely, each step moves theirs by about 1.
+    """
+    scores, moves = (linear_scores(X, np.ascontiguousarray(each[:-1].T), each[-1].copy()) for each in (point, step))
+    chances = probabilities(scores)
+    moves = moves if moves.shape[1] > 1 else np.hstack([np.zeros_like(moves), moves])
+    squares = np.square(moves - np.einsum("ij,ij->i", chances, moves)[:, None])
+    chances *= squares if costs is None else squares * costs[:, None]
+    return bool(np.einsum("ij,ij->", chances, squares) > 0.01 * chances.sum())
+
+
+def fit_logistic(
+    X: Rows, labels: np.ndarray, costs: np.ndarray | None, totals: np.ndarray, width: int, settings: Settings,
+    start: np.ndarray | None,
+) -> LogisticFit:  # fmt: skip
+    """`totals` are the classes' weights, all positive. `width` is 1 for log-odds, or else the number of classes."""
+    (n_rows, n), is_free = X.shape, settings.has_intercept and settings.intercept_scaling == np.inf
+    if type(X) is not np.ndarray and n_rows * n <= max(DENSE_VALUES, X.size / DENSE_SHARE):
+        X = X.toarray()
+    rows, centre = X, np.zeros(n)
+    if is_free:
+        rows, centre = (X, _centre(X)) if type(X) is np.ndarray else shift_full_columns(X)
+    ridge, lasso = np.full(n + 1, settings.ridge), np.full(n + 1, settings.lasso)
+    ridge[-1] /= settings.intercept_scaling**2
+    lasso[-1] /= settings.intercept_scaling
+    point, is_centred = np.zeros((n + 1, width)) if start is None else start.copy(), width > 1 and not settings.lasso
+    if start is None:
+        point[-1] = is_free * (np.log(totals) if width > 1 else np.log(totals[1] / totals[0]))
+    else:
+        point[-1] = settings.has_intercept * (point[-1] + centre @ point[:-1])
+    point -= is_centred * point.mean(axis=1, keepdims=True)
+    objective = Objective(
+        ridge, lasso, settings.has_intercept, totals.sum() / n_rows, 1.0 if costs is None else costs.min()
+    )
+    descent = Descent(LogisticSample(rows, labels, costs, centre, width), objective, point)
+    n_iter, converged, allowed = 0, True, iter(steps(settings.max_iter, settings.label))
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):
+            if start is None and settings.max_iter:
+                descent.warm_up()
+            for _ in iterate(descent, settings.tol):
+                if not (converged := next(allowed, None) is not None):
+                    break
+                n_iter += 1
+    except FloatingPointError:
+        raise Unsummable("too large") from None
+    point, step = (each.reshape(n + 1, width) for each in (descent.point, descent.last_step))
+    for each in (point, step):
+        each[-1] -= centre @ each[:-1]
+    point[-1] -= point[-1].mean() if width > 1 else 0
+    is_separable = not (settings.ridge or settings.lasso) and (
+        descent.is_separable() or _escapes(X, costs, point, step)
+    )
+    return LogisticFit(point, max(n_iter, min(settings.max_iter, 1)), converged, is_separable)
