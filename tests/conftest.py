@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("baskets", "clusterings", "machines", "strategies")
+pytest.register_assert_rewrite("baskets", "clusterings", "linear", "machines", "strategies")
 
 # No deadline: the first example of a test may compile a kernel.
 settings.register_profile(

@@ -21,8 +21,10 @@ from fastml.reference.feature_selection import mutual_info_classif, mutual_info_
 from fastml.reference.forest import bagged_trees, forest_average
 from fastml.reference.information import conditional_entropy, entropy, gain_ratio, gini, information_gain
 from fastml.reference.kmeans import kmeans, kmeans_plusplus, minibatch_step
+from fastml.reference.least_squares import RegressionSummary, least_squares, regression_summary
 from fastml.reference.linear_svm import linear_svm, linear_svm_objective
 from fastml.reference.linkage import cut_tree, lance_williams, linkage
+from fastml.reference.logistic import logistic_objective, logistic_probabilities, logistic_regression
 from fastml.reference.lpboost import lpboost, lpboost_vote
 from fastml.reference.lvq import lvq
 from fastml.reference.medoids import medoid_cost, pam_swap, swap_costs
@@ -41,11 +43,14 @@ from fastml.reference.pairwise import (
     rbf_kernel,
     sigmoid_kernel,
 )
+from fastml.reference.pca import PrincipalAxes, pca, pca_transform
 from fastml.reference.platt import couple_pairs, platt_probability, platt_sigmoid
 from fastml.reference.smo import smo, svc, svc_decisions, svc_predict, svc_votes, svr
 
 __all__ = [
     "Mixture",
+    "PrincipalAxes",
+    "RegressionSummary",
     "adaboost_predict",
     "adaboost_r2",
     "adaboost_samme",
@@ -88,10 +93,14 @@ __all__ = [
     "knn_probabilities",
     "knn_regression",
     "lance_williams",
+    "least_squares",
     "linear_kernel",
     "linear_svm",
     "linear_svm_objective",
     "linkage",
+    "logistic_objective",
+    "logistic_probabilities",
+    "logistic_regression",
     "lpboost",
     "lpboost_vote",
     "lvq",
@@ -107,6 +116,8 @@ __all__ = [
     "pairwise_distances",
     "pairwise_distances_argmin_min",
     "pam_swap",
+    "pca",
+    "pca_transform",
     "pdist",
     "platt_probability",
     "platt_sigmoid",
@@ -114,6 +125,7 @@ __all__ = [
     "r_regression",
     "radius_neighbors",
     "rbf_kernel",
+    "regression_summary",
     "rule_measures",
     "sigmoid_kernel",
     "silhouette_samples",
