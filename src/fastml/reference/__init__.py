@@ -5,6 +5,15 @@ These functions share no code with the kernels. Read them to see what fastml com
 
 from fastml.reference.adaboost import adaboost_predict, adaboost_r2, adaboost_samme
 from fastml.reference.apriori import apriori, association_rules, rule_measures
+from fastml.reference.bayes import (
+    bernoulli_nb,
+    categorical_nb,
+    class_moments,
+    gaussian_nb,
+    log_posterior,
+    mixed_nb,
+    multinomial_nb,
+)
 from fastml.reference.boosting import binned_boosting, boosting_scores, gradient_boosting
 from fastml.reference.cart import cart, cart_apply, cart_predict, cart_pruning_path
 from fastml.reference.cluster_scores import (
@@ -31,6 +40,7 @@ from fastml.reference.medoids import medoid_cost, pam_swap, swap_costs
 from fastml.reference.mixture import Mixture, gaussian_mixture, mixture_expectation
 from fastml.reference.multiway import c45, id3, multiway_proba
 from fastml.reference.neighbors import kneighbors, knn_probabilities, knn_regression, radius_neighbors
+from fastml.reference.network import Network, network_gradient, network_loss, network_output, train_network
 from fastml.reference.optics import optics, optics_dbscan
 from fastml.reference.pairwise import (
     cosine_similarity,
@@ -45,10 +55,23 @@ from fastml.reference.pairwise import (
 )
 from fastml.reference.pca import PrincipalAxes, pca, pca_transform
 from fastml.reference.platt import couple_pairs, platt_probability, platt_sigmoid
+from fastml.reference.scores import (
+    average_precision_score,
+    confusion_matrix,
+    log_loss,
+    mean_absolute_error,
+    mean_squared_error,
+    precision_recall_curve,
+    precision_recall_fscore,
+    r2_score,
+    roc_auc_score,
+    roc_curve,
+)
 from fastml.reference.smo import smo, svc, svc_decisions, svc_predict, svc_votes, svr
 
 __all__ = [
     "Mixture",
+    "Network",
     "PrincipalAxes",
     "RegressionSummary",
     "adaboost_predict",
@@ -57,7 +80,9 @@ __all__ = [
     "adjusted_rand_score",
     "apriori",
     "association_rules",
+    "average_precision_score",
     "bagged_trees",
+    "bernoulli_nb",
     "binned_boosting",
     "boosting_scores",
     "c45",
@@ -66,7 +91,10 @@ __all__ = [
     "cart_apply",
     "cart_predict",
     "cart_pruning_path",
+    "categorical_nb",
+    "class_moments",
     "conditional_entropy",
+    "confusion_matrix",
     "cosine_similarity",
     "couple_pairs",
     "cut_tree",
@@ -81,6 +109,7 @@ __all__ = [
     "forest_average",
     "gain_ratio",
     "gaussian_mixture",
+    "gaussian_nb",
     "gini",
     "gower_distances",
     "gradient_boosting",
@@ -98,18 +127,27 @@ __all__ = [
     "linear_svm",
     "linear_svm_objective",
     "linkage",
+    "log_loss",
+    "log_posterior",
     "logistic_objective",
     "logistic_probabilities",
     "logistic_regression",
     "lpboost",
     "lpboost_vote",
     "lvq",
+    "mean_absolute_error",
+    "mean_squared_error",
     "medoid_cost",
     "minibatch_step",
+    "mixed_nb",
     "mixture_expectation",
+    "multinomial_nb",
     "multiway_proba",
     "mutual_info_classif",
     "mutual_info_regression",
+    "network_gradient",
+    "network_loss",
+    "network_output",
     "normalized_mutual_info_score",
     "optics",
     "optics_dbscan",
@@ -122,10 +160,15 @@ __all__ = [
     "platt_probability",
     "platt_sigmoid",
     "polynomial_kernel",
+    "precision_recall_curve",
+    "precision_recall_fscore",
+    "r2_score",
     "r_regression",
     "radius_neighbors",
     "rbf_kernel",
     "regression_summary",
+    "roc_auc_score",
+    "roc_curve",
     "rule_measures",
     "sigmoid_kernel",
     "silhouette_samples",
@@ -136,4 +179,5 @@ __all__ = [
     "svc_votes",
     "svr",
     "swap_costs",
+    "train_network",
 ]
