@@ -7,3 +7,6 @@ from asv_bench.table import clustering, distances, ensembles, linear, machines, 
 from asv_bench.table.rows import WORKLOADS
 
 __all__ = ["WORKLOADS", "clustering", "distances", "ensembles", "linear", "machines", "patterns", "trees"]
+from asv_bench.table import predictors
+
+__all__ = ["WORKLOADS", "clustering", "distances", "ensembles", "machines", "patterns", "predictors", "trees"]
