@@ -2,11 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from fastml.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
+
+from fastml.linear_model import LinearRegression, LogisticRegression
 
 rng = np.random.default_rng(0)
 

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from fastml.linear_model import LinearRegression, Ridge, Summary
 from hypothesis import given
 from hypothesis import strategies as st
 from linear import (
@@ -27,6 +26,7 @@ from strategies import EPS, T, assert_within, each_dtype, seeds, sizes
 
 import fastml
 from fastml import reference
+from fastml.linear_model import LinearRegression, Ridge, Summary
 
 each_alpha = pytest.mark.parametrize("alpha", [0, 2.5])
 each_intercept = pytest.mark.parametrize("fit_intercept", [True, False])

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from fastml.linear_model import LogisticRegression
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from linear import each_bad_table, each_form, on_a_grid
@@ -17,6 +16,7 @@ from strategies import EPS, T, assert_within, each_dtype, seeds, sizes
 
 import fastml
 from fastml import reference
+from fastml.linear_model import LogisticRegression
 
 each_k = pytest.mark.parametrize("k", [2, 3])
 SOLVERS = ["lbfgs", "newton-cg", "newton-cholesky", "sag", "saga"]

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from fastml.decomposition import PCA
 from hypothesis import given
 from hypothesis import strategies as st
 from linear import each_bad_table, each_form, make_line, make_spectrum
@@ -15,6 +14,7 @@ from strategies import EPS, T, assert_within, each_dtype, make_rows, seeds, size
 
 import fastml
 from fastml import reference
+from fastml.decomposition import PCA
 
 each_whiten = pytest.mark.parametrize("whiten", [False, True])
 KINDS = ["normal", "blobs", "offset", "far_groups", "outlier", "uneven_columns", "duplicates", "integers"]
@@ -77,13 +77,15 @@ def test_the_attributes_and_methods_are_scikit_learns(n, d, count, whiten, rng):
     assert PCA().get_params() == peer.PCA().get_params()
     for name in (*ATTRIBUTES, "noise_variance_", "n_components_", "n_samples_", "n_features_in_"):
         assert_allclose(np.float64(getattr(ours, name)), np.float64(getattr(theirs, name)), err_msg=name, **close)
+    plain = peer.PCA(count, svd_solver="full").fit(X)  # with whitening, scikit-learn scales the covariance twice
     for method, arguments in [
         *[(method, [queries]) for method in ("transform", "score_samples", "score")],
         *[(method, []) for method in ("get_covariance", "get_precision")],
         ("inverse_transform", [theirs.transform(queries)]),
         ("fit_transform", [X]),
     ]:
-        assert_allclose(getattr(ours, method)(*arguments), getattr(theirs, method)(*arguments), err_msg=method, **close)
+        expected = getattr(theirs if "transform" in method else plain, method)(*arguments)
+        assert_allclose(getattr(ours, method)(*arguments), expected, err_msg=method, **close)
 
 
 @pytest.mark.parametrize("solver", ["auto", "full", "covariance_eigh", "arpack", "randomized"])

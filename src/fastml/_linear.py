@@ -59,26 +59,26 @@ class Linear(Estimator):
     coef_: Any
     intercept_: Any
 
-    def _scores(self, X: Any) -> tuple[np.ndarray, np.dtype]:
-        """A column of float64 for each output, and the dtype of X."""
-        if type(X) is np.ndarray and "n_features_in_" in (state := self.__dict__) and "feature_names_in_" not in state:
-            rows = X if X.ndim == 2 and X.dtype in (FLOAT64, FLOAT32) and X.size and X.flags.carray else None
-        else:
-            rows = None
-        rows, weights = self._new_rows(X, unchecked_matrix) if rows is None else rows, as_coefficients(self.coef_)
-        weights, intercepts = weights[None] if weights.ndim == 1 else weights, self.intercept_
+    def _scores(self, X: Any) -> np.ndarray:
+        """A column for each output. They are summed in float64, and are float32 if X and `coef_` both are."""
+        rows, weights, intercepts = self._new_rows(X, unchecked_matrix), as_coefficients(self.coef_), self.intercept_
+        weights = weights[None] if weights.ndim == 1 else weights
+        if weights.shape[1:] != rows.shape[1:]:
+            raise ValueError(f"coef_ must have {rows.shape[1]} columns, but has shape {weights.shape}.")
         if getattr(intercepts, "shape", ()) != weights.shape[:1]:
             intercepts = np.array([intercepts] * weights.shape[0], FLOAT64).reshape(weights.shape[0])
         intercepts = kernel_ready(intercepts, FLOAT64)
         is_few = type(rows) is type(weights) is np.ndarray and len(rows) * weights.size <= FEW_PRODUCTS
-        if is_few and score_few(rows, weights, intercepts, scores := np.empty((len(rows), len(weights)))):
-            return scores, rows.dtype
-        if weights.shape[1:] != self._new_rows(X, lambda _: rows).shape[1:]:
-            raise ValueError(f"coef_ must have {rows.shape[1]} columns, but has shape {weights.shape}.")
-        if issparse(weights):
-            require_finite(rows, "X", X)
-        with thread_limit(getattr(self, "n_jobs", None)):
-            return check_results(linear_scores(rows, weights, intercepts), rows, X), rows.dtype
+        if not (is_few and score_few(rows, weights, intercepts, scores := np.empty((len(rows), len(weights))))):
+            with thread_limit(getattr(self, "n_jobs", None)):
+                if issparse(weights):
+                    require_finite(rows, "X", X)
+                scores = check_results(linear_scores(rows, weights, intercepts), rows, X)
+        return (
+            scores.astype(FLOAT32)
+            if rows.dtype == FLOAT32 and getattr(self.coef_, "dtype", None) == FLOAT32
+            else scores
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -92,12 +92,12 @@ class LinearClassifier(Classifier, Linear):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """For two classes, (n_rows,), positive for the second; for more, a column for each."""
-        scores = self._scores(X)[0]
+        scores = self._scores(X)
         return scores.ravel() if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> np.ndarray:
         """The class with the highest decision value; the first in a tie."""
-        scores = self._scores(X)[0]
+        scores = self._scores(X)
         with thread_limit(self.n_jobs):
             return self.classes_.take(best_columns(scores))
 

@@ -9,7 +9,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._estimator import feature_names
-from fastml._inputs.arrays import FLOAT64, as_numbers
+from fastml._inputs.arrays import FLOAT64, as_numbers, require_finite
 from fastml._inputs.parameters import check_choice, check_count, check_flag, check_rate, check_share, check_size
 from fastml._inputs.targets import as_target_columns, as_weights
 from fastml._kernels.linear.conjugate import is_worth_iterating, solve_iteratively
@@ -27,7 +27,7 @@ def _as_alphas(alpha: Any, n_targets: int) -> np.ndarray:
         return np.array([check_rate("alpha", alpha[()] if type(alpha) is np.ndarray else alpha, True)] * n_targets)
     alphas = [check_rate("alpha", each, True) for each in as_numbers(alpha, "alpha").ravel().tolist()]
     if len(alphas) not in (1, n_targets):
-        raise ValueError(f"Number of targets and number of penalties do not correspond: {n_targets} != {len(alphas)}.")
+        raise ValueError(f"alpha has {len(alphas)} penalties, but y has {n_targets} target(s).")
     return np.array(alphas * (n_targets // len(alphas)))
 
 
@@ -45,6 +45,8 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, Linear):
             Sample(rows, targets, as_weights(sample_weight, len(targets))),
             _as_alphas(alpha, targets.shape[1]),
         )
+        if sample.weights is not None and not sample.weights.all():  # the sums skip those rows
+            require_finite(rows, "X", X)
         with explaining_sums(rows, X):
             if type(rows) is np.ndarray or positive or not is_worth_iterating(rows):
                 found = solve_directly(sample, alphas, centred, positive)
@@ -75,9 +77,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, Linear):
 
     def predict(self, X: Any) -> np.ndarray:
         """A value for each row, or a row of them if y had several columns."""
-        scores, dtype = self._scores(X)
-        if dtype != FLOAT64 and getattr(self.coef_, "dtype", None) == dtype:
-            scores = scores.astype(dtype)
+        scores = self._scores(X)
         return scores.ravel() if np.ndim(self.coef_) == 1 else scores
 
     def summary(self, confidence: float = 0.95, target: int = 0) -> Summary:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._estimator import feature_names, warn_of_column
-from fastml._inputs.arrays import FLOAT64, as_dense, require_finite
+from fastml._inputs.arrays import as_dense, require_finite
 from fastml._inputs.parameters import check_choice, check_count, check_flag, check_rate, check_share, check_size
 from fastml._inputs.targets import WeightedClasses
 from fastml._kernels.linear.logistic_fit import Settings, fit_logistic
@@ -52,7 +52,7 @@ class LogisticRegression(LinearClassifier):
     Attributes
     ----------
     coef_, intercept_, classes_, n_iter_, n_features_in_, feature_names_in_
-        As in scikit-learn, but always float64.
+        As in scikit-learn.
 
     Examples
     --------
@@ -102,12 +102,13 @@ class LogisticRegression(LinearClassifier):
         elif self.penalty != "deprecated":
             ratio = {"l2": 0.0, "l1": 1.0}.get(check_choice("penalty", self.penalty, ("l1", "l2", "elasticnet")), ratio)
         has_intercept = check_flag("fit_intercept", self.fit_intercept)
+        scaling = check_rate("intercept_scaling", self.intercept_scaling)
         is_liblinear = check_choice("solver", self.solver, SOLVERS) == "liblinear"
         return Settings(
             (1 - ratio) / C,
             ratio / C,
             has_intercept,
-            check_rate("intercept_scaling", self.intercept_scaling) if is_liblinear and has_intercept else math.inf,
+            scaling if is_liblinear and has_intercept else math.inf,
             check_size("tol", self.tol),
             check_count("max_iter", self.max_iter, 0),
             "LogisticRegression" if self.verbose else None,
@@ -121,7 +122,8 @@ class LogisticRegression(LinearClassifier):
         if coef.shape != (len(present) if len(present) > 2 else 1, n_features):
             raise ValueError(f"warm_start needs the columns and classes of the last fit, whose coef_ is {coef.shape}.")
         start = np.column_stack([coef, np.broadcast_to(self.intercept_, len(coef))]).T
-        return np.where(start == NEVER, 0.0, start)[:, present if len(coef) > 1 else slice(None)]
+        start = np.where(start < NEVER / 2, 0.0, start)[:, present if len(coef) > 1 else slice(None)]
+        return np.diff(start) if start.shape[1] == 2 else start
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the objective."""
@@ -140,7 +142,7 @@ class LogisticRegression(LinearClassifier):
             if costs is not None and not costs.all():
                 require_finite(rows, "X", X)
                 used, labels, costs = rows[costs > 0], (present.cumsum() - 1)[labels[costs > 0]], costs[costs > 0]
-            width = int(present.sum()) if len(present) > 2 else 1
+            width = int(present.sum()) if present.sum() > 2 else 1
             with explaining_sums(rows, X):
                 found = fit_logistic(
                     used, labels, costs, classes.totals[present], width, settings, self._start(rows.shape[1], present)
@@ -151,16 +153,17 @@ class LogisticRegression(LinearClassifier):
         elif not found.converged:
             message = f"LogisticRegression failed to converge in max_iter={settings.max_iter}. Raise it, or lower C."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        outputs = present if width > 1 else present[1:]
-        coef, intercept = np.zeros((len(outputs), rows.shape[1])), np.full(len(outputs), NEVER, FLOAT64)
-        coef[outputs], intercept[outputs] = found.point[:-1].T, found.point[-1]
+        outputs = present if len(present) > 2 else present[1:]
+        point = found.point if outputs.sum() == width else found.point * [-0.5, 0.5]  # only two classes have weight
+        coef, intercept = np.zeros((len(outputs), rows.shape[1]), rows.dtype), np.full(len(outputs), NEVER, rows.dtype)
+        coef[outputs], intercept[outputs] = point[:-1].T, point[-1]
         n_iter = np.array([found.n_iter], np.int32)
         self._set_fitted(rows, names, classes_=classes.labels, coef_=coef, intercept_=intercept, n_iter_=n_iter)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability, in the order of `classes_`."""
-        scores = self._scores(X)[0]
+        scores = self._scores(X)
         if self.n_jobs is None:
             return probabilities(scores)
         with thread_limit(self.n_jobs):
@@ -168,4 +171,4 @@ class LogisticRegression(LinearClassifier):
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithms of `predict_proba`, which stay finite where that is 0."""
-        return log_probabilities(self._scores(X)[0])
+        return log_probabilities(self._scores(X))

@@ -161,10 +161,10 @@ def _averaged(
     return float(values.mean() if shares is None else np.average(np.where(shares > 0, values, 0), weights=shares))
 
 
-def _indicators(classes: np.ndarray, numbers: np.ndarray, scores: np.ndarray, name: str = "y_score") -> np.ndarray:
+def _indicators(classes: np.ndarray, numbers: np.ndarray, scores: np.ndarray) -> np.ndarray:
     if scores.shape[1:] != classes.shape:
         raise ValueError(
-            f"{name} needs a column for each of the {len(classes)} classes, but its shape is {scores.shape}. "
+            f"y_score needs as many columns as there are classes, {len(classes)}, but its shape is {scores.shape}. "
             "If y_true lacks some classes, pass labels."
         )
     return numbers[:, None] == np.arange(len(classes))

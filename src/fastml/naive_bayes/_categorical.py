@@ -29,7 +29,7 @@ def _fault(rows: np.ndarray, X: Any) -> ValueError:
     row, column = np.argwhere(rows < 0 if rows.min() < 0 else rows % 1 != 0)[0].tolist()
     return ValueError(
         f"{'Negative' if rows.min() < 0 else 'Fractional'} values in data passed to CategoricalNB: X has {rows[row, column]} "
-        f"at row {row}, column {column_name(X, column)}. Number the categories from 0, or use MixedNB."
+        f"at row {row}, column {column_name(X, column)}. Use whole numbers from 0, or MixedNB."
     )
 
 

@@ -34,10 +34,10 @@ class _Counts(Smoothed):
         return self._new_rows(X, self._convert) if goes_on else self._convert(X)
 
     def _learn(self, rows: Any, X: Any, chunk: Chunk) -> dict[str, Any]:
-        counts, may_be_negative = class_sums(rows, chunk.labels, chunk.n_classes, chunk.weights)
-        if may_be_negative or not math.isfinite(counts.max()):
+        counts, has_negative = class_sums(rows, chunk.labels, chunk.n_classes, chunk.weights)
+        if has_negative or not math.isfinite(counts.max()):
             require_finite(rows, "X", X)
-            problem = "Negative values in data" if may_be_negative else "Values that are too large to sum"
+            problem = "Negative values in data" if has_negative else "Values that are too large to sum"
             raise ValueError(f"{problem} passed to {type(self).__name__}: X must hold counts or frequencies.")
         counts += self.feature_count_ if chunk.goes_on else 0
         return {

@@ -84,6 +84,7 @@ class Perceptron(Estimator):
         solver = check_choice("solver", self.solver, ("adam", "sgd", "lbfgs"))
         check_choice("learning_rate", self.learning_rate, ("constant", "invscaling", "adaptive"))
         decays = [check_share(name, getattr(self, name), 1 - 2**-53, "both") for name in ("beta_1", "beta_2")]
+        check_share("validation_fraction", self.validation_fraction, 1 - 2**-53, "both")
         momentum = check_share("momentum", self.momentum, closed="both")
         plain = NESTEROV if check_flag("nesterovs_momentum", self.nesterovs_momentum) else MOMENTUM
         return Rule(
@@ -174,10 +175,9 @@ class Perceptron(Estimator):
 
         if is_partial:
             raise ValueError("partial_fit does not support early_stopping=True.")
-        share = check_share("validation_fraction", self.validation_fraction, closed="neither")
         strata = targets.values[:, 0] if targets.activation == "logistic" and targets.n_outputs == 1 else None
         order, held = train_test_split(
-            np.arange(len(targets.values)), test_size=share, random_state=random, stratify=strata
+            np.arange(len(targets.values)), test_size=self.validation_fraction, random_state=random, stratify=strata
         )
         if len(held) < 2:
             raise ValueError("The validation set is too small. Raise validation_fraction, or pass more rows.")

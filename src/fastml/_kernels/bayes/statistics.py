@@ -118,22 +118,20 @@ def _sum_rows(
 ) -> None:  # fmt: skip
     join(team)
     for part in claim(team):
-        low, stop = simd.splat(0, np.float64, LANES), (part + 1) * len(labels) // len(totals)
+        low, stop = 0.0, (part + 1) * len(labels) // len(totals)
         for first in range(part * len(labels) // len(totals), stop, size):
             for i in range(first, min(first + size, stop)):
                 weight = weights[unsigned(i)] if len(weights) else 1.0
                 design.add_row(i, weight, False, totals[part, unsigned(labels[unsigned(i)])])
-            values = design.stored(first, min(first + size, stop))
-            for at in range(0, len(values), LANES):
-                low = simd.minimum(low, doubles(values, at) if at + LANES <= len(values) else last_doubles(values, at))
-        lowest[part] = simd.lane_min(low)
+            low = min(low, design.lowest(first, min(first + size, stop)))
+        lowest[part] = low
 
 
 def class_sums(X: Rows, labels: np.ndarray, n_classes: int, weights: np.ndarray | None) -> tuple[np.ndarray, bool]:
-    """The weighted sum of each class's rows, and whether a value may be negative."""
+    """The weighted sum of each class's rows, and whether a value is negative."""
     (n, width), nanoseconds = X.shape, X.shape[0] * (4 + 2 * row_nanoseconds(X))
     totals = np.zeros((count_parts(nanoseconds, 2e4 + 8 * n_classes * width), n_classes, line_width(width + LANES, 8)))
     lowest, size = np.empty(len(totals)), BLOCK_VALUES * n // (X.size + n) + 1
     weights = NO_WEIGHTS if weights is None else weights
     _sum_rows(len(totals), nanoseconds, as_design(X), labels, weights, size, totals, lowest)
-    return totals[:, :, :width].sum(axis=0), not lowest.min() >= 0
+    return totals[:, :, :width].sum(axis=0), bool(lowest.any())

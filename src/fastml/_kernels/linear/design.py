@@ -29,8 +29,8 @@ class Design:
     def square_row(self, i: int) -> float:
         raise NotImplementedError
 
-    def stored(self, first: int, stop: int) -> np.ndarray:
-        """The values that these rows hold."""
+    def lowest(self, first: int, stop: int) -> float:
+        """The least of zero and the values of these rows."""
         raise NotImplementedError
 
     def prefetch_row(self, i: int) -> None:
@@ -77,8 +77,8 @@ class DenseDesign(Design, NamedTuple("DenseDesign", [("rows", np.ndarray)])):
     def square_row(self, i: int) -> float:
         return self.dot_row(i, self.rows[i])
 
-    def stored(self, first: int, stop: int) -> np.ndarray:
-        return self.rows[first:stop].reshape((stop - first) * self.rows.shape[1])
+    def lowest(self, first: int, stop: int) -> float:
+        return _lowest(self.rows[first:stop].reshape((stop - first) * self.rows.shape[1]))
 
     def dot_rows(self, first: int, centre: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
         whole, last = (self.rows.shape[1] - 1) & -LANES, len(out) - 1
@@ -146,8 +146,8 @@ class SparseDesign(
         values = _entries(self, i)[0]
         return total_steps(Products(), values, values)
 
-    def stored(self, first: int, stop: int) -> np.ndarray:
-        return self.values[self.starts[first] : self.starts[stop]]
+    def lowest(self, first: int, stop: int) -> float:
+        return _lowest(self.values[self.starts[first] : self.starts[stop]])
 
     def prefetch_row(self, i: int) -> None:
         if len(self.values) < CACHED_ENTRIES:
@@ -198,6 +198,14 @@ class SparseDesign(
 def _entries(design: SparseDesign, i: int) -> tuple[np.ndarray, np.ndarray]:
     start, stop = design.starts[np.uintp(i)], design.starts[np.uintp(i + 1)]
     return design.values[start:stop], design.columns[start:stop]
+
+
+@inlined
+def _lowest(values: np.ndarray) -> float:
+    low = simd.splat(0, values.dtype, 32)
+    for at in range(0, len(values), 32):
+        low = simd.minimum(simd.load(values, at, 32) if at + 32 <= len(values) else simd.load_rest(values, at, 32), low)
+    return simd.lane_min(low)
 
 
 def as_design(X: Rows) -> Any:

@@ -136,7 +136,7 @@ def sum_products(
 ) -> np.ndarray:
     """For each weighing, `Z.T @ W @ Z` in float64, where Z is `[X, Y] - centre` and then a column of ones.
 
-    With `directions`, Z goes on with its products with those, and only the rows from the ones' on are returned.
+    With `directions`, Z goes on with `Z @ directions`, and only the rows from the ones' on are returned.
     Blocks of rows are multiplied in `dtype`, which must hold X's part of the centre exactly. Y is float64.
     """
     (n, n_features), n_ways, itemsize = X.shape, len(weighings.pairs), np.dtype(dtype).itemsize

@@ -67,12 +67,13 @@ class Cholesky:
 
 def _mend(sample: Sample, moments: Moments, weights: np.ndarray, alpha: float, targets: Any, solve: Any) -> Any:
     """A step of refinement from the residuals. Return the new weights, intercepts, and sums of squared residuals."""
-    n, pivot = len(weights), moments.pivot
-    directions = np.vstack([-weights, np.eye(len(pivot) - n)[:, targets]])
+    n = len(weights)
+    directions = np.vstack([-weights, np.eye(len(moments.pivot) - n)[:, targets]])
     across, among, means = measure_along(sample, moments, directions)
     step = solve(across[:n] - alpha * weights)
     squares = among.diagonal() - (step * (across[:n] + alpha * (weights + step))).sum(axis=0)
-    return weights + step, pivot @ directions + means - moments.means[:n] @ step, squares
+    intercepts = moments.pivot @ directions + moments.offsets @ directions + means
+    return weights + step, intercepts - moments.means[:n] @ step, squares
 
 
 def _solve_tall(sample: Sample, alphas: np.ndarray, centred: bool, positive: bool) -> Solution:

@@ -89,6 +89,7 @@ def fit_logistic(
     except FloatingPointError:
         raise Unsummable("too large") from None
     point, step = (each.reshape(n + 1, width) for each in (descent.point, descent.last_step))
+    point[:-1] = point[:-1].astype(X.dtype)  # as they are stored, so that the intercepts can make up for that
     for each in (point, step):
         each[-1] -= centre @ each[:-1]
     point[-1] -= point[-1].mean() if width > 1 else 0

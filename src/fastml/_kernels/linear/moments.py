@@ -98,14 +98,14 @@ def measure(sample: Sample, centred: bool = True, dtype: Any = None) -> Moments:
 
 
 def measure_along(sample: Sample, moments: Moments, directions: np.ndarray) -> tuple[np.ndarray, ...]:
-    """For the rows' products with these directions: their scatter with the columns, and with each other.
+    """For the centred rows' products with these directions: their scatter with the columns, and with each other.
 
-    Third come their means, about the pivot. A small scatter is accurate here, where `moments` has lost it.
+    Third come their means, which are about zero. A small scatter is accurate here, where `moments` has lost it.
     """
-    sums, n = sample.products(moments.pivot, np.float64, directions), len(directions)
-    means = sums[1:, n] / moments.weight
-    if moments.centred:
-        sums[1:] -= means[:, None] * sums[0]
+    n = len(directions)
+    sums = sample.products(moments.pivot, np.float64, np.vstack([directions, -moments.offsets @ directions]))
+    means = sums[1:, n] / moments.weight * moments.centred
+    sums[1:] -= means[:, None] * sums[0]
     return sums[1:, :n].T, sums[1:, n + 1 :], means
 
 
@@ -125,7 +125,7 @@ class Spectrum(NamedTuple):
     vectors: np.ndarray
 
 
-def resolve(sample: Sample, moments: Moments, columns: np.ndarray, scales: np.ndarray, share: float = 0.0) -> Spectrum:
+def resolve(sample: Sample, moments: Moments, columns: np.ndarray, scales: np.ndarray) -> Spectrum:
     """Of these columns. Directions that are too small for the products are measured in a second pass.
 
     That is a QR factorisation by blocks, and as accurate as Householder's, but it too needs only sums over rows.
@@ -133,7 +133,7 @@ def resolve(sample: Sample, moments: Moments, columns: np.ndarray, scales: np.nd
     scaled = moments.scatter[np.ix_(columns, columns)] / scales / scales[:, None]
     values, vectors = eigh(scaled, driver="evd", overwrite_a=True, check_finite=False)
     values, vectors = values[::-1], np.ascontiguousarray(vectors[:, ::-1])
-    n_large = np.count_nonzero(values > (share or TRUSTED_SHARE[moments.itemsize]) * values[0])
+    n_large = np.count_nonzero(values > TRUSTED_SHARE[moments.itemsize] * values[0])
     sizes = np.sqrt(values[:n_large])
     if n_large == len(values):
         return Spectrum(sizes, np.empty((n_large, 0)), np.empty((0, 0)), vectors)

@@ -6,11 +6,9 @@ import numpy as np
 from scipy.linalg import eigh, svd
 
 from fastml._kernels.linear.least_squares import row_products
-from fastml._kernels.linear.moments import Moments, Sample, centred_copy, measure, resolve
+from fastml._kernels.linear.moments import TRUSTED_SHARE, Moments, Sample, centred_copy, measure, resolve
 from fastml._runtime.memory import require_memory
 
-# By item size of the products: a variance above this share of the largest is good to about 1e-5 or 1e-9.
-TRUSTED_SHARE = {4: 1e-3, 8: 1e-7}
 PARTIAL_FROM = 32
 
 
@@ -43,9 +41,7 @@ def _tall_axes(sample: Sample, moments: Moments, count: int | None) -> Axes:
         return Axes(moments.means, few[0], axes, few[2])
     squares, axes = np.zeros(n), np.zeros((n, n))
     if len(columns):
-        sizes, _, rest, vectors = resolve(
-            sample, moments, columns, np.ones(len(columns)), TRUSTED_SHARE[moments.itemsize]
-        )
+        sizes, _, rest, vectors = resolve(sample, moments, columns, np.ones(len(columns)))
         if len(rest):
             _, small, turn = svd(rest, check_finite=False)
             vectors[:, len(sizes) :] = vectors[:, len(sizes) :] @ turn.T

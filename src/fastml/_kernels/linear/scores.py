@@ -50,9 +50,7 @@ def _is_finite(values: np.ndarray) -> bool:
 
 @kernel
 def score_few(X: np.ndarray, weights: np.ndarray, intercepts: np.ndarray, out: np.ndarray) -> bool:
-    """`linear_scores` of dense rows, with no launch. Return whether the shapes fit and all scores are finite."""
-    if X.shape[1] != weights.shape[1] or len(weights) != len(intercepts):
-        return False
+    """`linear_scores` of dense rows, with no launch. Return whether all scores are finite."""
     _score(DenseDesign(X), 0, weights, intercepts, out)
     return _is_finite(out.reshape(out.size))
 
@@ -61,7 +59,7 @@ def linear_scores(X: Rows, weights: Rows, intercepts: np.ndarray) -> np.ndarray:
     """`X @ weights.T + intercepts`. Dense weights are float64, as the intercepts are."""
     if type(weights) is not np.ndarray:
         products = X @ weights.T
-        return (products if type(X) is np.ndarray else products.toarray()) + intercepts
+        return np.add(products if type(X) is np.ndarray else products.toarray(), intercepts, order="C")
     n, n_outputs = X.shape[0], len(weights)
     if n_outputs >= TILED_OUTPUTS and n >= TILED_ROWS and X.size > 4 * X.shape[1]:
         return project(X, None, np.ascontiguousarray(weights.T), intercepts)

@@ -1,7 +1,7 @@
 """A network's weights, and the room to train it, in flat arrays."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -34,26 +34,21 @@ def plan(units: list[int], n_rows: int, itemsize: int) -> Layout:
 
 
 @inlined
-def values_of(layout: Layout, flat: np.ndarray, level: int) -> np.ndarray:
-    start, stride = layout.levels[level, VALUES_AT], layout.levels[level, STRIDE]
-    return flat[start : start + layout.n_rows * stride].reshape(layout.n_rows, stride)
+def level_of(layout: Layout, values: np.ndarray, errors: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of two flat arrays, as a row for each sample in hand."""
+    start, stop = layout.levels[level, VALUES_AT], layout.levels[level + 1, VALUES_AT]
+    shape = layout.n_rows, layout.levels[level, STRIDE]
+    return values[start:stop].reshape(shape), errors[start:stop].reshape(shape)
 
 
 @inlined
-def weights_of(layout: Layout, flat: np.ndarray, layer: int) -> np.ndarray:
-    start, n, stride = (
-        layout.levels[layer, WEIGHTS_AT],
-        layout.levels[layer, UNITS] + 1,
-        layout.levels[layer + 1, STRIDE],
+def layer_of(layout: Layout, weights: np.ndarray, turned: np.ndarray, layer: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of two flat arrays: a layer's weights, and their transpose, which is empty for the first."""
+    this, following = layout.levels[layer], layout.levels[layer + 1]
+    return (
+        weights[this[WEIGHTS_AT] : following[WEIGHTS_AT]].reshape(this[UNITS] + 1, following[STRIDE]),
+        turned[this[TURNED_AT] : following[TURNED_AT]].reshape(following[UNITS] if layer else 0, this[STRIDE]),
     )
-    return flat[start : start + n * stride].reshape(n, stride)
-
-
-@inlined
-def turned_of(layout: Layout, flat: np.ndarray, layer: int) -> np.ndarray:
-    """The transpose of the weights, which each layer but the first has."""
-    start, n, stride = layout.levels[layer, TURNED_AT], layout.levels[layer + 1, UNITS], layout.levels[layer, STRIDE]
-    return flat[start : start + n * stride].reshape(n, stride)
 
 
 def zeros(layout: Layout, column: int, dtype: Any) -> np.ndarray:
@@ -62,13 +57,10 @@ def zeros(layout: Layout, column: int, dtype: Any) -> np.ndarray:
     return flat
 
 
-def layer_views(layout: Layout, flat: np.ndarray) -> list[np.ndarray]:
-    """Each layer's weights and intercepts, without the padding."""
-    view: Any = weights_of
-    return [view.py_func(layout, flat, layer)[:, :n] for layer, n in enumerate(layout.levels[1:-1, UNITS])]
-
-
-def turn(layout: Layout, weights: np.ndarray, turned: np.ndarray) -> None:
-    view: Any = turned_of
-    for layer, each in enumerate(layer_views(layout, weights)[1:], 1):
-        view.py_func(layout, turned, layer)[:, : len(each) - 1] = each[:-1].T
+def layer_views(layout: Layout, weights: np.ndarray, turned: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """`layer_of` each layer, without the padding."""
+    units, view = layout.levels[:-1, UNITS].tolist(), cast(Any, layer_of).py_func
+    layers = [view(layout, weights, turned, layer) for layer in range(len(units) - 1)]
+    return [
+        (one[:, :n_out], other[:, :n_in]) for (one, other), (n_in, n_out) in zip(layers, pairwise(units), strict=True)
+    ]

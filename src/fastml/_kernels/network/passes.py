@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._kernels.linear.design import Design
-from fastml._kernels.network.layout import CHUNK, CHUNKS_AT, UNITS, WEIGHTS_AT, Layout, turned_of, values_of, weights_of
+from fastml._kernels.network.layout import CHUNK, CHUNKS_AT, UNITS, WEIGHTS_AT, Layout, layer_of, level_of
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.activations import (
     EXP,
@@ -92,29 +92,31 @@ def propagate(
 ) -> None:  # fmt: skip
     """Set the values, errors and losses of these samples, which are in hand from row `first` on."""
     levels, last, stop = layout.levels, len(layout.levels) - 2, first + len(ids)
-    design.fill_rows(ids, bench.zeros, values_of(layout, bench.values, 0)[first:stop])
+    design.fill_rows(ids, bench.zeros, level_of(layout, bench.values, bench.errors, 0)[0][first:stop])
     for layer in range(last):
-        weights, out = weights_of(layout, bench.weights, layer), values_of(layout, bench.values, layer + 1)[first:stop]
-        inputs, kind = values_of(layout, bench.values, layer)[first:], rule.output if layer + 1 == last else rule.hidden
+        weights, kind = (
+            layer_of(layout, bench.weights, bench.turned, layer)[0],
+            rule.output if layer + 1 == last else rule.hidden,
+        )
+        inputs = level_of(layout, bench.values, bench.errors, layer)[0][first:]
+        out = level_of(layout, bench.values, bench.errors, layer + 1)[0][first:stop]
         multiply(inputs, weights[:-1], weights[-1], out[:, : levels[layer + 1, UNITS]])
         if kind == SOFTMAX:
             lower_to_zero(out)
             normalise_powers(out, bench.losses[first:])
         else:
             activate(out.reshape(out.size), kind)
-    outputs, errors = values_of(layout, bench.values, last), values_of(layout, bench.errors, last)
+    outputs, errors = level_of(layout, bench.values, bench.errors, last)
     for row in range(first, stop):
         i = unsigned(ids[row - first])
         weight = sample_weights[i] if len(sample_weights) else 1.0
         bench.losses[row] = weight * _row_loss(rule.output, outputs[row], targets[i], errors[row], weight)
     for level in range(last - 1, 0, -1):
-        errors, values = (
-            values_of(layout, bench.errors, level)[first:stop],
-            values_of(layout, bench.values, level)[first:stop],
-        )
-        following = values_of(layout, bench.errors, level + 1)[first:]
-        multiply(following, turned_of(layout, bench.turned, level), None, errors[:, : levels[level, UNITS]])
-        _times_slope(rule.hidden, values.reshape(values.size), errors.reshape(errors.size))
+        following, turned = errors[first:], layer_of(layout, bench.weights, bench.turned, level)[1]
+        values, errors = level_of(layout, bench.values, bench.errors, level)
+        multiply(following, turned, None, errors[first:stop, : levels[level, UNITS]])
+        size = len(ids) * values.shape[1]
+        _times_slope(rule.hidden, values[first:stop].reshape(size), errors[first:stop].reshape(size))
 
 
 @inlined
@@ -173,13 +175,13 @@ def learn(
     bench: Bench,
 ) -> None:  # fmt: skip
     """Add the n samples in hand to a chunk's gradient, or start that. The last of a batch also update the weights."""
-    levels, gradient = layout.levels, weights_of(layout, bench.gradient, layer)
+    levels, gradient = layout.levels, layer_of(layout, bench.gradient, bench.turned, layer)[0]
     n_inputs, n_outputs, start = levels[layer, UNITS], levels[layer + 1, UNITS], levels[layer, WEIGHTS_AT]
-    errors, stride = values_of(layout, bench.errors, layer + 1)[:n], gradient.shape[1]
+    errors, stride = level_of(layout, bench.values, bench.errors, layer + 1)[1][:n], gradient.shape[1]
     for is_intercept in range(2 if chunk == 0 else 1):
         top, bottom = (n_inputs, n_inputs + 1) if is_intercept else (chunk * CHUNK, min((chunk + 1) * CHUNK, n_inputs))
         inputs, out = (
-            bench.ones if is_intercept else values_of(layout, bench.values, layer),
+            bench.ones if is_intercept else level_of(layout, bench.values, bench.errors, layer)[0],
             gradient[top:bottom, :n_outputs],
         )
         if goes_on:
@@ -192,4 +194,5 @@ def learn(
             if not is_intercept:
                 bench.sizes[levels[layer, CHUNKS_AT] + chunk] = size
                 if layer and rule.optimiser != GRADIENT:
-                    _turn(weights_of(layout, bench.weights, layer), top, bottom, turned_of(layout, bench.turned, layer))
+                    weights, turned = layer_of(layout, bench.weights, bench.turned, layer)
+                    _turn(weights, top, bottom, turned)

@@ -14,7 +14,6 @@ from fastml._kernels.network.layout import (
     Layout,
     layer_views,
     plan,
-    turn,
     zeros,
 )
 from fastml._kernels.network.passes import ADAM, Bench, Rule, learn, propagate
@@ -113,15 +112,15 @@ class Trainer:
         self._bench = Bench(*flats, *rest, np.zeros(n_rows), np.zeros(layout.levels[-1, CHUNKS_AT]))  # type: ignore[call-arg]
         self._data = as_design(X), targets, np.empty(0) if weights is None else weights
         self._rule, self._batch_size, self.n_updates = rule, batch_size, 0
+        self._views = layer_views(layout, flats[0], flats[1])
         self.layers, self.gradient, self.velocities, self.squares = (
-            layer_views(layout, flats[number]) for number in (0, 2, 3, 4)
+            [views[0] for views in layer_views(layout, flats[number], flats[1])] for number in (0, 2, 3, 4)
         )
         self.set_layers(layers)
 
     def set_layers(self, layers: list[np.ndarray]) -> None:
-        for own, given in zip(self.layers, layers, strict=True):
-            own[:] = given
-        turn(self._layout, self._bench.weights, self._bench.turned)
+        for (own, turned), given in zip(self._views, layers, strict=True):
+            own[:], turned[:] = given, given[:-1].T[: len(turned)]
 
     def epoch(self, order: np.ndarray, rate: float) -> float:
         """Train on these samples in this order, and return the mean of the batches' objectives."""
