@@ -53,6 +53,13 @@ FIRST_USES = {
     "SVC": ("svm", "SVC", 32, "subject().fit(X, y).predict(X[:1000])"),
     "SVR": ("svm", "SVR", 32, "subject().fit(X, X[:, 0]).predict(X[:1000])"),
     "LinearSVC": ("svm", "LinearSVC", 32, "subject().fit(X, y).predict(X)"),
+    "LinearRegression": ("linear_model", "LinearRegression", 32, "subject().fit(X, X[:, 0] + y).predict(X)"),
+    "LogisticRegression": ("linear_model", "LogisticRegression", 32, "subject().fit(X, y).predict_proba(X)"),
+    "PCA": ("decomposition", "PCA", 32, "subject(4).fit_transform(X)"),
+    "GaussianNB": ("naive_bayes", "GaussianNB", 32, "subject().fit(X, y).predict(X)"),
+    "MixedNB": ("naive_bayes", "MixedNB", 4, "subject(categorical_features=[0]).fit(X.round(), y).predict(X)"),
+    "MLPClassifier": ("neural_network", "MLPClassifier", 32, "subject(tol=1).fit(X, y).predict(X)"),
+    "roc_auc_score": ("metrics", "roc_auc_score", 1, "subject(y > 0, X)"),
     "information_gain": ("information", "information_gain", 32, "subject(X.astype(int), y)"),
     "frequent_itemsets": (
         "frequent_patterns",

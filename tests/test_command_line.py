@@ -20,7 +20,7 @@ def test_after_warmup_nothing_compiles():
     compiled = run_python("""
         import numba.core.event, numpy as np, scipy.sparse
         from fastml import cluster, ensemble, feature_selection, frequent_patterns, information, metrics
-        from fastml import mixture, neighbors, svm, tree
+        from fastml import decomposition, linear_model, mixture, naive_bayes, neighbors, neural_network, svm, tree
         with numba.core.event.install_recorder("numba:compile") as recorder:
             for dtype in ("f4", "f8"):
                 for n, d in ((30, 3), (5000, 2), (6000, 11), (3000, 100)):
@@ -54,6 +54,12 @@ def test_after_warmup_nothing_compiles():
                     for model in (svm.SVC(C=1e3), svm.SVR(kernel="linear"), svm.LinearSVC(), svm.LinearSVC("l1")):
                         model.fit(X, np.arange(700) % 3).predict(X)
                     metrics.pairwise.sigmoid_kernel(X, X[:9])
+                    decomposition.PCA().fit_transform(X), linear_model.Ridge().fit(X, dense[:, 0]).predict(X[:1])
+                    for y in (np.arange(700) % 2, np.arange(700) % 5):
+                        models = linear_model.LogisticRegression(), neural_network.MLPClassifier(tol=1)
+                        for model in (*models, naive_bayes.BernoulliNB(), naive_bayes.MultinomialNB()):
+                            metrics.log_loss(y, model.fit(X, y).predict_proba(X)), metrics.f1_score(y > 0, y > 1)
+                naive_bayes.GaussianNB().fit(dense, y).predict(dense), metrics.roc_auc_score(y > 0, dense[:, 0])
                 ensemble.LPBoostClassifier().fit(dense[:30, :2], np.arange(30) % 2).predict(dense[:, :2])
             for baskets in (dense > 0.5, [range(n % 7, 3000, 500 + n) for n in range(900)]):
                 for kind in ("maximal", "all"):

@@ -249,7 +249,8 @@ def test_rarer_options_as_scikit_learn(options):
 @pytest.mark.parametrize("form", [np.asarray, lambda Y: Y > 0, sp.csr_array, sp.csc_matrix])
 @each_weighting
 def test_several_labels_to_a_row_as_scikit_learn(form, weighted):
-    pair, options = [form(Y) for Y in indicators()], {"sample_weight": weights_for(60, weighted)}
+    weights = np.round(weights_for(60) * 64) / 64 if weighted else None  # the report prints every digit of their sums
+    pair, options = [form(Y) for Y in indicators()], {"sample_weight": weights}
     assert_as_scikit_learn("accuracy_score", *pair, **options)
     for listed in (None, [4, 0, 2]):
         options["labels"] = listed

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from strategies import EPS, assert_within, make_rows
 
-from fastml import reference
+from fastml import decomposition, linear_model, naive_bayes, neural_network, reference
 from fastml.cluster import (
     DBSCAN,
     DENCLUE,
@@ -61,11 +61,20 @@ CLASSES = [
     ],
     *[("ensemble", name) for name in SHARED_NAMES],
     *[("svm", name) for name in ("SVC", "SVR", "LinearSVC")],
+    *[("linear_model", name) for name in ("LinearRegression", "Ridge", "LogisticRegression")],
+    ("decomposition", "PCA"),
+    *[("naive_bayes", f"{name}NB") for name in ("Gaussian", "Multinomial", "Bernoulli", "Categorical")],
+    *[("neural_network", name) for name in neural_network.__all__],
 ]
 FUNCTIONS = [
     *[("cluster", name) for name in ("kmeans_plusplus", "cluster_optics_dbscan", "cluster_optics_xi")],
     *[("metrics", f"{name}_score") for name in ("silhouette", "davies_bouldin", "calinski_harabasz")],
     *[("metrics", name) for name in ("silhouette_samples", "adjusted_rand_score", "normalized_mutual_info_score")],
+    *[("metrics", f"{name}_score") for name in ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "fbeta")],
+    *[("metrics", f"{name}_score") for name in ("roc_auc", "average_precision", "r2")],
+    *[("metrics", f"{name}_error") for name in ("mean_squared", "root_mean_squared", "mean_absolute")],
+    *[("metrics", name) for name in ("confusion_matrix", "multilabel_confusion_matrix", "classification_report")],
+    *[("metrics", name) for name in ("precision_recall_fscore_support", "roc_curve", "precision_recall_curve", "auc")],
     ("tree", "export_text"),
     *[("feature_selection", name) for name in ("mutual_info_classif", "mutual_info_regression", "r_regression")],
     ("metrics.pairwise", "cosine_similarity"),
@@ -114,6 +123,14 @@ def expected_failures(estimator):
         SVC(),
         SVR(),
         LinearSVC(),
+        linear_model.LinearRegression(),
+        linear_model.Ridge(),
+        linear_model.LogisticRegression(),
+        linear_model.LogisticRegression(l1_ratio=0.5),
+        decomposition.PCA(),
+        *(getattr(naive_bayes, name)() for name in naive_bayes.__all__),
+        neural_network.MLPClassifier(),
+        neural_network.MLPRegressor(),
     ],
     expected_failed_checks=expected_failures,
 )

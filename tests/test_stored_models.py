@@ -3,6 +3,7 @@
 `stored/answers` has what each of `RECORDED` answered then, since a new fit could differ by more than rounding.
 """
 
+import copy
 import pickle
 import pickletools
 from pathlib import Path
@@ -17,7 +18,7 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, clone
 
 import fastml
-from fastml import cluster, ensemble
+from fastml import cluster, decomposition, ensemble, linear_model, naive_bayes, neural_network
 from fastml._estimator import FORMAT
 from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.mixture import GaussianMixture
@@ -71,13 +72,24 @@ CLUSTERINGS = {
     "GaussianMixture": (GaussianMixture(2, random_state=0), FRAME, None),
     "LVQClassifier": (LVQClassifier(2, random_state=0), FRAME, LABELS),
 }
-SAMPLES |= CLUSTERINGS
+STOPS = {"hidden_layer_sizes": (4, 3), "tol": np.inf, "n_iter_no_change": 2, "random_state": 0}
+SUMS = {
+    "LinearRegression": (linear_model.LinearRegression(), FRAME, X[::-1, 0] % 7),
+    "LinearRegression-collinear": (linear_model.LinearRegression(), X[:, [0, 1, 1]], X[:, 2]),
+    "Ridge": (linear_model.Ridge([1, 900]), X[:, :2], X[:, 1:] % 7),
+    "LogisticRegression": (linear_model.LogisticRegression(C=0.01), FRAME, LABELS),
+    "PCA": (decomposition.PCA(2, whiten=True), FRAME, None),
+    **{name: (getattr(naive_bayes, name)(), RAW if "Mixed" in name else X % 5, LABELS) for name in naive_bayes.__all__},
+    "MLPClassifier": (neural_network.MLPClassifier(**STOPS), FRAME / 100, LABELS),
+    "MLPRegressor": (neural_network.MLPRegressor(solver="sgd", **STOPS), X / 100, X[:, 0] / 100),
+}
+SAMPLES |= CLUSTERINGS | SUMS
 FEW = {"n_estimators": 3, "max_iter": 3, "max_depth": 3, "min_samples_leaf": 3, "random_state": 0}
 for name in ensemble.__all__:
     model = getattr(ensemble, name)()
     model.set_params(**({} if "LP" in name else {key: FEW[key] for key in FEW.keys() & model.get_params()}))
     SAMPLES[name] = model, RAW, LABELS if "Classifier" in name else X[:, 0]
-RECORDED = [*ensemble.__all__, *CLUSTERINGS, *(name for name in SAMPLES if "SV" in name)]
+RECORDED = [*ensemble.__all__, *CLUSTERINGS, *SUMS, *(name for name in SAMPLES if "SV" in name)]
 each_sample = pytest.mark.parametrize("name", SAMPLES)
 
 
@@ -86,11 +98,27 @@ def fitted(name):
     return getattr(clone(model), "partial_fit" if name == "MiniBatchKMeans" else "fit")(rows, y)
 
 
+def later_answers(model, queries):
+    """What needs the private state."""
+    if hasattr(model, "summary"):
+        return {"summary": model.summary().std_error}
+    if hasattr(model, "transform"):
+        return {"transform": model.transform(queries)}
+    if not hasattr(model, "partial_fit"):
+        return {}
+    trained = copy.deepcopy(model).partial_fit(queries, SAMPLES[type(model).__name__][2][::-1])
+    return {"trained": getattr(trained, "predict_proba", trained.predict)(queries)}
+
+
 def answers(model, queries):
     """As arrays of numbers or text."""
     methods = [name for name in ("predict", "predict_proba", "decision_function", "apply") if hasattr(model, name)]
     names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_") and hasattr(model, name)]
     found = {name: getattr(model, name)(queries) for name in methods} | {name: getattr(model, name) for name in names}
+    if type(model).__name__ in SUMS:
+        found |= later_answers(model, queries)
+        for name in {"coefs_", "intercepts_", "category_count_", "feature_log_prob_"} & found.keys():
+            found[name] = np.concatenate(found[name], axis=None)
     if "estimators_" in found:
         found["estimators_"] = [fastml.tree.export_rules(member) for member in np.ravel(found["estimators_"])]
     arrays = {name: np.array(repr(value) if name == "categories_" else value) for name, value in found.items()}
@@ -119,7 +147,7 @@ def assert_alike(model, name, expected=None):
     for key, value in expected.items():
         if np.asarray(value).dtype.kind == "f":  # another CPU may round a sum of three terms differently
             cancelled = (
-                1e-12 * np.abs(value).max(initial=0) if "SV" in name or "Gauss" in name else 0
+                1e-12 * np.abs(value).max(initial=0) if "SV" in name or "Gauss" in name or name in SUMS else 0
             )  # sums of both signs
             assert_allclose(actual[key], value, rtol=1e-14, atol=cancelled, err_msg=key)
         else:
