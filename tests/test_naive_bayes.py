@@ -527,7 +527,6 @@ def test_a_category_with_no_weight_is_unseen():
         *[(kind, value) for kind in REFERENCES for value in (np.inf, -np.inf)],
         *[(kind, np.nan) for kind in (GaussianNB, *DISCRETE)],
         (CategoricalNB, -1),
-        (CategoricalNB, 0.5),
     ],
 )
 @pytest.mark.parametrize("n", [30, 30_001])
@@ -595,3 +594,14 @@ def test_the_spam_example(data_folder):
     caught, missed, blocked = map(int, re.findall(r"(?:caught|missed|blocked): (\d+)", output))
     assert caught > 8 * missed
     assert blocked < 10
+
+
+@pytest.mark.parametrize("n", [30, 30_001])
+def test_a_fraction_of_a_code_is_cut_off_with_a_warning(n):
+    X, y, _ = sample(CategoricalNB, n)
+    expected, blurred = CategoricalNB().fit(X, y).predict_proba(X), X.astype(float)
+    blurred[-1, -1] += 0.5
+    with pytest.warns(UserWarning, match="fractions"):
+        model = CategoricalNB().fit(blurred, y)
+    with pytest.warns(UserWarning, match="fractions"):
+        assert_array_equal(model.predict_proba(blurred), expected)

@@ -101,6 +101,7 @@ def expected_failures(estimator):
 
 # Some checks fit eight clusters to fewer distinct rows.
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore:CategoricalNB cuts off fractions")
 @parametrize_with_checks(
     [
         NearestNeighbors(),

@@ -119,6 +119,8 @@ def answers(model, queries):
         found |= later_answers(model, queries)
         for name in {"coefs_", "intercepts_", "category_count_", "feature_log_prob_"} & found.keys():
             found[name] = np.concatenate(found[name], axis=None)
+        if "categories_" in found:
+            found["categories_"] = [each.tolist() for each in found["categories_"]]
     if "estimators_" in found:
         found["estimators_"] = [fastml.tree.export_rules(member) for member in np.ravel(found["estimators_"])]
     arrays = {name: np.array(repr(value) if name == "categories_" else value) for name, value in found.items()}
@@ -147,7 +149,9 @@ def assert_alike(model, name, expected=None):
     for key, value in expected.items():
         if np.asarray(value).dtype.kind == "f":  # another CPU may round a sum of three terms differently
             cancelled = (
-                1e-12 * np.abs(value).max(initial=0) if "SV" in name or "Gauss" in name or name in SUMS else 0
+                1e-12 * np.abs(np.nan_to_num(value)).max(initial=0)
+                if "SV" in name or "Gauss" in name or name in SUMS
+                else 0
             )  # sums of both signs
             assert_allclose(actual[key], value, rtol=1e-14, atol=cancelled, err_msg=key)
         else:

@@ -9,13 +9,17 @@ from scipy.sparse import csr_array
 
 from fastml import (
     cluster,
+    decomposition,
     ensemble,
     feature_selection,
     frequent_patterns,
     information,
+    linear_model,
     metrics,
     mixture,
+    naive_bayes,
     neighbors,
+    neural_network,
     svm,
     tree,
 )
@@ -147,12 +151,40 @@ def _clusters(dtype: type) -> None:
     metrics.pairwise_distances(X[:64], metric="gower")
 
 
+def _sums(dtype: type) -> None:
+    """Linear models, naive Bayes, networks and their scores."""
+    X, y = np.abs(_rows(1024, 16, dtype)), np.arange(1024) % 4
+    for rows in (X, X[:64], csr_array(X * (X > 2))):
+        labels = y[: rows.shape[0]]
+        decomposition.PCA().fit_transform(rows)
+        for targets in (labels, labels.astype(dtype)):
+            linear_model.Ridge().fit(rows, targets).predict(rows[:1])
+        models = linear_model.LogisticRegression(), naive_bayes.MultinomialNB(), naive_bayes.BernoulliNB()
+        for model in (*models, neural_network.MLPClassifier((2,), tol=np.inf, n_iter_no_change=1)):
+            model.fit(rows, labels > 0).predict_proba(rows)
+            metrics.log_loss(labels, model.fit(rows, labels).predict_proba(rows))
+            model.predict(rows)
+    wide = csr_array(np.eye(2048, dtype=dtype))
+    linear_model.Ridge().fit(wide, np.tile(y, 2)).predict(wide)
+    for rows in (wide[:1024], X):
+        linear_model.LogisticRegression(l1_ratio=0.5).fit(rows, y > 0).predict(
+            np.tile(X, (4, 1)) if rows is X else rows
+        )
+    decomposition.PCA(1).fit(X[:4])
+    for model in (naive_bayes.GaussianNB(), naive_bayes.CategoricalNB(), naive_bayes.MixedNB(categorical_features=[0])):
+        model.fit(X.round(), y).predict(X.round())
+    naive_bayes.CategoricalNB().fit(y[:, None], y).predict(y[:, None])
+    metrics.roc_auc_score(y > 0, X[:, 0])
+    metrics.r2_score(X[:, 0], X[:, 1])
+
+
 def warm_up() -> None:
     jobs: list[Callable[[], None]] = []
     for dtype in (np.float64, np.float32):
         jobs += [partial(_distances, dtype, metric) for metric in DENSE_METRICS]
         jobs += [partial(_prediction, dtype), partial(_kmeans, dtype), partial(_clusters, dtype)]
         jobs += [partial(_scores, dtype), partial(_tree_uses, dtype), partial(_machines, dtype)]
+        jobs += [partial(_sums, dtype)]
     jobs += [partial(_cart, name, 3, weight) for name in ("gini", "entropy") for weight in (None, 1.5)]
     jobs += [partial(_cart, "gini", 2, None)]
     jobs += [partial(_cart, name, 0, None) for name in ("squared_error", "poisson", "absolute_error")]

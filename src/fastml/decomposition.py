@@ -14,9 +14,11 @@ from fastml._inputs.arrays import as_dense, as_matrix, check_width, kernel_ready
 from fastml._inputs.parameters import check_choice, check_flag, check_share
 from fastml._kernels.linear.moments import Sample
 from fastml._kernels.linear.principal import principal_axes
-from fastml._kernels.linear.scores import project
+from fastml._kernels.linear.scores import layer, project
 from fastml._kernels.pairwise.matrices import Rows
-from fastml._linear import check_results, explaining_sums, unchecked_matrix
+from fastml._kernels.primitives.activations import IDENTITY
+from fastml._linear import FEW_PRODUCTS, check_results, explaining_sums, unchecked_matrix
+from fastml._runtime.blas import quiet_blas
 
 __all__ = ["PCA"]
 
@@ -26,7 +28,7 @@ SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
 def _likeliest_count(variances: np.ndarray, n_rows: int) -> int:
     """By Minka's Laplace approximation to the evidence (Automatic choice of dimensionality for PCA, 2000)."""
     n, best, floor = len(variances), (-math.inf, 0), 1e-15 * variances[0]
-    for k in range(1, min(n, np.count_nonzero(variances > floor) + 1)):
+    for k in range(1, min(n, int(np.count_nonzero(variances > floor)) + 1)):
         kept, noise = variances[:k], max(floor, variances[k:].mean())
         halves, n_free = (n - np.arange(k)) / 2, n * k - k * (k + 1) / 2
         modelled, upper = np.where(np.arange(n) < k, variances, noise), np.arange(n) > np.arange(k)[:, None]
@@ -107,7 +109,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         check_choice("svd_solver", self.svd_solver, SOLVERS)
         rows, names = unchecked_matrix(X), feature_names(X)
         (n_rows, n_features), dtype, count = rows.shape, rows.dtype, self._count(*rows.shape)
-        with explaining_sums(rows, X):
+        with explaining_sums(rows, X), quiet_blas(min(rows.shape)):
             means, squares, axes, rest = principal_axes(Sample(rows), count)
         variances, total = squares / max(n_rows - 1, 1), squares.sum() + rest
         shares = squares / (total or 1)
@@ -152,6 +154,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         weights = np.ascontiguousarray(
             self.components_.T / self._deviations() if self.whiten else self.components_.T, dtype
         )
+        if type(rows) is np.ndarray and rows.size * n <= FEW_PRODUCTS:
+            return check_results(layer(rows - self.mean_, weights, np.zeros(n, dtype), IDENTITY), rows, X)
         if type(rows) is np.ndarray:
             return check_results(project(rows, self.mean_, weights, np.zeros(n, dtype)), rows, X)
         weights = kernel_ready(weights, np.float64)

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array, issparse
 
 from fastml._inputs.frames import as_array, column_labels, frame_values, is_frame
 from fastml._kernels.pairwise.matrices import Rows
+from fastml._kernels.primitives.csr import is_canonical, with_values
 from fastml._kernels.primitives.extent import largest_size
 from fastml._kernels.primitives.transpose import transpose
 from fastml._runtime.memory import require_memory
@@ -81,6 +82,8 @@ def as_sparse(X: Any, name: str = "X") -> Rows:
     check_shape(X.shape, name)
     if type(X) is np.ndarray:
         require_memory(32 * int(np.count_nonzero(X)), f"A sparse copy of {name}", "Make the other input dense.")
+    elif X.format == "csr" and X.dtype.kind in "biuf" and is_canonical(X):
+        return with_values(X, X.data.astype(_float_dtype(X.data), copy=False))
     X = csr_array(X)
     dtype = _float_dtype(as_numbers(X.data, name))
     indices, starts = (kernel_ready(part, part.dtype) for part in (X.indices, X.indptr))

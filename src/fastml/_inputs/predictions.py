@@ -17,13 +17,13 @@ def as_answers(y: Any, name: str) -> Any:
     """A flat array of labels or, if there are several columns, an indicator matrix of booleans, CSR if y is sparse."""
     if np.ma.is_masked(y):
         raise ValueError(f"{name} contains a missing label (a masked value). Drop those rows.")
-    labels = y if type(y) is np.ndarray else csr_array(y) if issparse(y) else as_label_array(y)
+    labels: Any = y if type(y) is np.ndarray else csr_array(y) if issparse(y) else as_label_array(y)
     if labels.ndim not in (1, 2) or 0 in labels.shape:
         raise ValueError(f"{name} must have a label for each sample, and not be empty; its shape is {labels.shape}.")
     if labels.ndim == 1 or labels.shape[1] == 1:
         return (labels if type(labels) is np.ndarray else labels.toarray()).ravel()
     labels = as_numbers(labels, name) if type(labels) is np.ndarray else labels
-    values = labels if type(labels) is np.ndarray else labels.data
+    values: Any = labels if type(labels) is np.ndarray else labels.data
     if values.dtype != bool and not ((values == 0) | (values == 1)).all():
         raise ValueError(
             f"{name} has several columns, so it must be a multilabel indicator of 0 and 1. Score each apart."

@@ -42,12 +42,11 @@ def as_targets(y: Any, n_rows: int) -> np.ndarray:
     return values
 
 
-def as_target_columns(y: Any, n_rows: int) -> tuple[np.ndarray, int]:
-    """Finite float64, (n_rows, n_targets), which may be a view of y; and how many dimensions y had."""
+def as_target_columns(y: Any, n_rows: int, dtype: np.dtype) -> tuple[np.ndarray, int]:
+    """A column for each target, in float64 or `dtype` if y has that; and its dimensions. It may be a view, or NaN."""
     values = as_numbers(_require_given(y), "y")
     _check_rows(values, n_rows, "y")
-    require_finite(values := kernel_ready(values, FLOAT64), "y", y)
-    return values.reshape(n_rows, -1), values.ndim
+    return kernel_ready(values, dtype if values.dtype == dtype else FLOAT64).reshape(n_rows, -1), values.ndim
 
 
 def as_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray | None:
@@ -91,10 +90,10 @@ def _encode_sorted(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def encode_labels(column: np.ndarray, any_values: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's class number."""
-    if column.dtype.kind == "f" and np.abs(column).max() < min(EXACT_BELOW, np.finfo(column.dtype).max.item()):
-        if ((integers := column.astype(np.int64)) == column).all():
-            classes, numbers = encode_labels(integers, any_values)
-            return classes.astype(column.dtype), numbers
+    fits = column.dtype.kind == "f" and float(np.abs(column).max()) < EXACT_BELOW
+    if fits and ((integers := column.astype(np.int64)) == column).all():
+        classes, numbers = encode_labels(integers, any_values)
+        return classes.astype(column.dtype), numbers
     low, high = integer_range(column) if column.dtype.kind in "biu" else (0, COUNTED_SPAN)
     if (span := high - low) < COUNTED_SPAN:
         lowest = column.dtype.type(low)

@@ -16,6 +16,7 @@ from fastml._kernels.linear.conjugate import is_worth_iterating, solve_iterative
 from fastml._kernels.linear.least_squares import solve_directly
 from fastml._kernels.linear.moments import Sample
 from fastml._linear import Linear, explaining_sums, unchecked_matrix
+from fastml._runtime.blas import quiet_blas
 from fastml._runtime.threads import thread_limit
 from fastml.linear_model._summary import Summary, design_root, summarise
 
@@ -40,22 +41,21 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, Linear):
     def _fit(self, X: Any, y: Any, sample_weight: Any, alpha: Any, max_iter: int | None, flattens: bool) -> Any:
         centred, positive = check_flag("fit_intercept", self.fit_intercept), check_flag("positive", self.positive)
         tol, rows, names = check_size("tol", self.tol), unchecked_matrix(X), feature_names(X)
-        targets, ndim = as_target_columns(y, rows.shape[0])
+        targets, ndim = as_target_columns(y, rows.shape[0], rows.dtype)
         sample, alphas = (
             Sample(rows, targets, as_weights(sample_weight, len(targets))),
             _as_alphas(alpha, targets.shape[1]),
         )
         if sample.weights is not None and not sample.weights.all():  # the sums skip those rows
             require_finite(rows, "X", X)
-        with explaining_sums(rows, X):
+            require_finite(targets, "y", y)
+        with explaining_sums(rows, X, targets, y), quiet_blas(min(rows.shape)):
             if type(rows) is np.ndarray or positive or not is_worth_iterating(rows):
                 found = solve_directly(sample, alphas, centred, positive)
             else:
                 found = solve_iteratively(sample, alphas, centred, tol, max_iter or 10 * rows.shape[1])
         if not found.converged:
-            message = (
-                f"{type(self).__name__} did not reach tol={tol} in {found.n_steps.max()} steps. Scale X, or raise tol."
-            )
+            message = f"{type(self).__name__} did not reach tol={tol}. Scale X, or raise tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         record, coef = found.record, np.ascontiguousarray(found.weights.T, rows.dtype)
         if "weight" in record and not positive:
@@ -175,7 +175,7 @@ class Ridge(_LeastSquares):
     Attributes
     ----------
     coef_, intercept_, n_iter_, solver_, n_features_in_, feature_names_in_
-        As in scikit-learn.
+        As in scikit-learn, but a direct solution counts as one iteration.
 
     Examples
     --------
@@ -205,6 +205,6 @@ class Ridge(_LeastSquares):
         """Minimise the weighted sum of the squared residuals plus the penalty."""
         check_choice("solver", self.solver, SOLVERS)
         max_iter = None if self.max_iter is None else check_count("max_iter", self.max_iter)
-        self.n_iter_ = self._fit(X, y, sample_weight, self.alpha, max_iter, True)
-        self.solver_ = "cholesky" if self.n_iter_ is None else "sparse_cg"
+        n_steps = self._fit(X, y, sample_weight, self.alpha, max_iter, True)
+        self.n_iter_, self.solver_ = (np.ones(1, np.int64), "cholesky") if n_steps is None else (n_steps, "sparse_cg")
         return self

@@ -14,6 +14,7 @@ from fastml._inputs.targets import WeightedClasses
 from fastml._kernels.linear.logistic_fit import Settings, fit_logistic
 from fastml._kernels.linear.scores import log_probabilities, probabilities
 from fastml._linear import LinearClassifier, as_coefficients, explaining_sums, unchecked_matrix
+from fastml._runtime.blas import LARGE_SIDE, quiet_blas
 from fastml._runtime.threads import thread_limit
 
 SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
@@ -143,7 +144,7 @@ class LogisticRegression(LinearClassifier):
                 require_finite(rows, "X", X)
                 used, labels, costs = rows[costs > 0], (present.cumsum() - 1)[labels[costs > 0]], costs[costs > 0]
             width = int(present.sum()) if present.sum() > 2 else 1
-            with explaining_sums(rows, X):
+            with explaining_sums(rows, X), quiet_blas(min(rows.shape[1] * width, LARGE_SIDE)):
                 found = fit_logistic(
                     used, labels, costs, classes.totals[present], width, settings, self._start(rows.shape[1], present)
                 )

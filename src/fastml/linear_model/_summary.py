@@ -55,8 +55,10 @@ class Summary:
             [
                 " " * width + "".join(f"{title:>13}" for title in titles),
                 *(f"{name:{width}}" + "".join(f"{value:13.5g}" for value in values) for name, *values in rows),
-                f"r {self.r:.6g}, R2 {self.r2:.6g} (adjusted {self.adjusted_r2:.6g}), residual std {self.residual_std:.6g}",
-                f"F {self.f:.6g} on {self.df_model:.6g} and {self.df_residual:.10g} degrees of freedom, p {self.f_p:.3g}",
+                f"r {self.r:.6g}, R2 {self.r2:.6g} (adjusted {self.adjusted_r2:.6g}), "
+                f"residual std {self.residual_std:.6g}",
+                f"F {self.f:.6g} on {self.df_model:.6g} and {self.df_residual:.10g} degrees of freedom, "
+                f"p {self.f_p:.3g}",
             ]
         )
 

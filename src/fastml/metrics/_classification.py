@@ -35,7 +35,7 @@ def _present(coded: Coded, totals: np.ndarray, weights: np.ndarray | None) -> np
     """Which labels some row has. `totals` is the weight of each on both sides."""
     if weights is None or totals.all():
         return totals > 0
-    return sum(np.bincount(side, minlength=len(totals)) for side in coded[1:]) > 0
+    return np.bincount(coded.true, None, len(totals)) + np.bincount(coded.predicted, None, len(totals)) > 0
 
 
 def _chosen(labels: Any) -> np.ndarray:
@@ -81,7 +81,7 @@ def confusion_matrix(
 
 
 class Tally(NamedTuple):
-    """For each label, or each row: the weights of what is predicted rightly, of what is predicted, and of what is true."""
+    """For each label, or each row: the weights of what is predicted rightly, is predicted, and is true."""
 
     labels: np.ndarray
     counts: np.ndarray  # (3, n)

@@ -15,6 +15,7 @@ from fastml._inputs.predictions import as_answers, as_scores
 from fastml._inputs.targets import among_classes, as_label_array, as_weights, encode_labels, positions_among
 from fastml._kernels.scores.sums import sum_log_losses
 from fastml._kernels.scores.thresholds import Counts, areas, count_thresholds
+from fastml._runtime.launch import sleeping_threads
 from fastml.metrics._classification import UndefinedMetricWarning
 
 AVERAGES = ("micro", "macro", "weighted", "samples")
@@ -38,6 +39,7 @@ def _counts(numbers: np.ndarray, positive: int, scores: np.ndarray, weights: np.
     return count_thresholds(numbers == positive, scores, weights)
 
 
+@sleeping_threads()
 def _curve(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> Counts:
     true, scores, weights = _read(y_true, y_score, sample_weight)
     if true.ndim > 1:
@@ -55,7 +57,7 @@ def _curve(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> Cou
 def _keep(counts: Counts, inner: np.ndarray) -> Counts:
     """The zeros, the first and last thresholds, and these between them."""
     kept = np.flatnonzero(np.concatenate([[True, True], inner, [True]]))
-    return Counts(*(each.take(kept) for each in counts))
+    return Counts(counts.negatives.take(kept), counts.positives.take(kept), counts.thresholds.take(kept))
 
 
 def roc_curve(
@@ -70,7 +72,7 @@ def roc_curve(
     """
     counts = _curve(y_true, y_score, pos_label, sample_weight)
     if check_flag("drop_intermediate", drop_intermediate) and len(counts.thresholds) > 3:
-        across, up = (np.diff(each[1:]) for each in counts[:2])
+        across, up = counts.negatives[2:] - counts.negatives[1:-1], counts.positives[2:] - counts.positives[1:-1]
         counts = _keep(counts, (across[1:] != across[:-1]) | (up[1:] != up[:-1]))
     rates, thresholds = [], counts.thresholds.astype(np.float64)
     for side, name in zip(counts[:2], ("negative", "positive"), strict=True):
@@ -170,6 +172,7 @@ def _indicators(classes: np.ndarray, numbers: np.ndarray, scores: np.ndarray) ->
     return numbers[:, None] == np.arange(len(classes))
 
 
+@sleeping_threads()
 def average_precision_score(
     y_true: Any, y_score: Any, *, average: str | None = "macro", pos_label: Any = 1, sample_weight: Any = None
 ) -> Any:
@@ -199,6 +202,7 @@ def _one_against_one(numbers: np.ndarray, scores: np.ndarray, average: str | Non
     return float(np.average(values, weights=sizes if average == "weighted" else None)) if values else math.nan
 
 
+@sleeping_threads()
 def roc_auc_score(
     y_true: Any,
     y_score: Any,

@@ -95,7 +95,7 @@ def r2_score(
 ) -> Any:
     """One minus the mean squared error over the variance. `multioutput` may also be "variance_weighted".
 
-    For a constant y_true it is 1 if the prediction is perfect, and else 0; without `force_finite`, NaN and minus infinity.
+    For a constant y_true it is 1 if the prediction is perfect, and else 0; without `force_finite`, NaN and -inf.
     """
     errors, n_rows = _errors(y_true, y_pred, sample_weight, True)
     if n_rows < 2:

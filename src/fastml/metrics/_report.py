@@ -34,7 +34,7 @@ def classification_report(
     values = measures(counts, 1.0, zero_division, MEASURES)
     supports = counts[2] if counts[0].any() or true.ndim > 1 else counts[2].astype(float)
     is_accuracy = true.ndim == 1 and set(shown.tolist()) >= set(every.labels.tolist())
-    means = {
+    means: dict[str, Any] = {
         "accuracy" if is_accuracy else "micro avg": measures(counts.sum(axis=1)[:, None], 1.0, zero_division, ())[:, 0],
         "macro avg": mean_measures(values, None),
         "weighted avg": mean_measures(values, supports),

@@ -1,8 +1,10 @@
 """Naive Bayes on categories that are numbered from 0."""
 
+import warnings
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
 from fastml._inputs.arrays import as_dense_matrix, as_numbers, check_shape, column_name, kernel_ready, require_finite
@@ -23,14 +25,16 @@ def _as_codes(X: Any) -> np.ndarray:
     return kernel_ready(values, np.int8 if values.itemsize == 1 else np.int64)
 
 
-def _fault(rows: np.ndarray, X: Any) -> ValueError:
+def _truncated(rows: np.ndarray, X: Any) -> np.ndarray:
+    """For values that are not all codes. As in scikit-learn, fractions are cut off; anything else is an error."""
     if rows.dtype.kind == "f":
         require_finite(rows, "X", X)
     row, column = np.argwhere(rows < 0 if rows.min() < 0 else rows % 1 != 0)[0].tolist()
-    return ValueError(
-        f"{'Negative' if rows.min() < 0 else 'Fractional'} values in data passed to CategoricalNB: X has {rows[row, column]} "
-        f"at row {row}, column {column_name(X, column)}. Use whole numbers from 0, or MixedNB."
-    )
+    place = f"X has {rows[row, column]} at row {row}, column {column_name(X, column)}"
+    if rows.min() < 0:
+        raise ValueError(f"Negative values in data passed to CategoricalNB: {place}. Number from 0, or use MixedNB.")
+    warnings.warn(f"CategoricalNB cuts off fractions: {place}. Use MixedNB.", DataConversionWarning, stacklevel=4)
+    return np.floor(rows)
 
 
 def category_log_probabilities(counts: np.ndarray, alpha: float) -> np.ndarray:
@@ -83,15 +87,15 @@ class CategoricalNB(Smoothed):
     def _learn(self, rows: Any, X: Any, chunk: Chunk) -> dict[str, Any]:
         width, least = rows.shape[1], self._least_sizes(rows.shape[1], chunk.goes_on)
         low, high = (rows.min(), require_finite(rows, "X", X)) if rows.dtype.kind == "f" else integer_range(rows)
-        if low < 0 or (rows.dtype.kind == "f" and chunk.weights is not None and (rows % 1).any()):
-            raise _fault(rows, X)
+        if low < 0:
+            rows = _truncated(rows, X)
         if max(high, least.max()) >= MOST_CATEGORIES:
             raise ValueError(f"X has codes up to {high}, past {MOST_CATEGORIES:,}. Number them from 0, or use MixedNB.")
         sizes = np.maximum(least, int(high) + 1 if high < SHARED_RANGE else rows.max(axis=0).astype(np.int64) + 1)
         counts, alphas = [], np.broadcast_to(self._alpha(width), width).tolist()
         for column, table in enumerate(count_codes(rows, sizes.tolist(), chunk.labels, chunk.n_classes, chunk.weights)):
             if (last := np.flatnonzero(table.any(axis=0))[-1]) >= sizes[column]:
-                raise _fault(rows, X)
+                return self._learn(_truncated(rows, X), X, chunk)
             counts.append(table[:, : max(last + 1, least[column])].astype(np.float64))
             if chunk.goes_on:
                 counts[-1][:, : self.n_categories_[column]] += self.category_count_[column]
@@ -109,7 +113,7 @@ class CategoricalNB(Smoothed):
             self._derived["start"] = starting_scores(self.class_log_prior_)[None]
         scores = self._derived["start"].repeat(len(rows), axis=0)
         if not add_category_scores(rows, self._derived["terms"], scores):
-            raise _fault(rows, X)
+            _truncated(rows, X)  # as the scores have them
         return scores
 
     def __sklearn_tags__(self) -> Tags:

@@ -132,7 +132,7 @@ class BernoulliNB(_Counts):
             return (rows > threshold).view(np.int8)
         if threshold < 0:
             raise ValueError(f"binarize={threshold} is below 0, so a sparse X would become dense. Pass X.toarray().")
-        return with_values(rows, (rows.data > threshold).astype(rows.dtype))
+        return with_values(rows, (rows.data > threshold).view(np.int8))
 
     def _log_likelihoods(self, counts: np.ndarray, class_count: np.ndarray) -> np.ndarray:
         if (counts.max(axis=1) > class_count * (1 + 1e-9)).any():

@@ -98,7 +98,7 @@ class Perceptron(Estimator):
         )
 
     def _first_layers(self, units: list[int], random: np.random.RandomState, goes_on: bool) -> list[np.ndarray]:
-        """Each layer's weights, with the intercepts as a last row. New ones are Glorot's, as scikit-learn draws them."""
+        """Each layer's weights, with the intercepts as a last row. New ones are drawn as scikit-learn does."""
         shapes = list(pairwise(units))
         if goes_on:
             found = [np.shape(each) for each in self.coefs_], [np.shape(each) for each in self.intercepts_]
@@ -152,7 +152,7 @@ class Perceptron(Estimator):
             check = (
                 None if held is None else (rows[held], targets.values[held], None if weights is None else weights[held])
             )
-            epochs = Epochs(self, trainer, rule, vars(self) if goes_on else {}, is_partial)
+            epochs = Epochs(self, trainer, rule, self.__dict__ if goes_on else {}, is_partial)
             stopped = epochs.run(order, random, check, steps(1 if is_partial else max_iter, label))
             layers, state = epochs.best_layers or trainer.layers, epochs.attributes()
             shortfall = (
@@ -163,7 +163,7 @@ class Perceptron(Estimator):
         if shortfall:
             warnings.warn(shortfall, ConvergenceWarning, stacklevel=3)
         for name in Epochs.STATE:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         state |= {"coefs_": [each[:-1].copy() for each in layers], "intercepts_": [each[-1].copy() for each in layers]}
         state |= {"n_layers_": len(units), "n_outputs_": units[-1], "out_activation_": targets.activation}
         self._set_fitted(rows, names, **state, **targets.attributes)

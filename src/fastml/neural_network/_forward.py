@@ -18,9 +18,7 @@ def forward(rows: Rows, coefs: list[np.ndarray], intercepts: list[np.ndarray], h
     dtype, n_left = FLOAT32 if rows.dtype == coefs[0].dtype == FLOAT32 else FLOAT64, len(coefs)
     for weights, start in zip(coefs, intercepts, strict=True):
         if weights.shape != (rows.shape[1], *start.shape) or not weights.size:
-            raise ValueError(
-                f"coefs_ has a layer of shape {weights.shape}, for {rows.shape[1]} inputs and intercepts_ of {start.shape}."
-            )
+            raise ValueError(f"coefs_ has a layer of shape {weights.shape}, which does not fit X and intercepts_.")
         n_left -= 1
         rows = layer(rows, kernel_ready(weights, dtype), kernel_ready(start, dtype), hidden if n_left else output)
     return rows

@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from fastml._estimator import Classifier, warn_of_column
-from fastml._inputs.arrays import as_matrix
+from fastml._inputs.arrays import as_matrix, require_finite
 from fastml._inputs.parameters import check_choice, check_flag
 from fastml._inputs.targets import among_classes, as_labels, as_target_columns, declared_classes
 from fastml._kernels.linear.scores import best_columns, log_probabilities, probabilities
@@ -75,7 +75,7 @@ class MLPClassifier(Classifier, Perceptron):
         if len(found) > 1:
             if not all({0, 1} >= set(each.tolist()) for each in found):
                 raise ValueError(
-                    "y has several columns, so each must be a label that is 0 or 1. Multioutput classes are not supported."
+                    "y has several columns, so each must be 0 or 1. Multioutput classes are not supported."
                 )
             values = np.transpose([each.astype(bool)[codes] for each, codes in zip(found, numbers, strict=True)])
             targets = Targets(values, len(found), "logistic", {"classes_": np.arange(len(found))})
@@ -171,7 +171,8 @@ class MLPRegressor(RegressorMixin, Perceptron):
     def _fit(self, X: Any, y: Any, sample_weight: Any, goes_on: bool, is_partial: bool) -> Self:
         goes_on &= hasattr(self, "coefs_")
         rows = self._new_rows(X) if goes_on else as_matrix(X)
-        values, ndim = as_target_columns(y, rows.shape[0])
+        values, ndim = as_target_columns(y, rows.shape[0], rows.dtype)
+        require_finite(values, "y", y)
         if ndim == 2 and values.shape[1] == 1:
             warn_of_column()
         is_poisson = check_choice("loss", self.loss, ("squared_error", "poisson")) == "poisson"

@@ -130,7 +130,7 @@ def _sum_rows(
 def class_sums(X: Rows, labels: np.ndarray, n_classes: int, weights: np.ndarray | None) -> tuple[np.ndarray, bool]:
     """The weighted sum of each class's rows, and whether a value is negative."""
     (n, width), nanoseconds = X.shape, X.shape[0] * (4 + 2 * row_nanoseconds(X))
-    totals = np.zeros((count_parts(nanoseconds, 2e4 + 8 * n_classes * width), n_classes, line_width(width + LANES, 8)))
+    totals = np.zeros((count_parts(nanoseconds, 2e4 + 40 * n_classes * width), n_classes, line_width(width + LANES, 8)))
     lowest, size = np.empty(len(totals)), BLOCK_VALUES * n // (X.size + n) + 1
     weights = NO_WEIGHTS if weights is None else weights
     _sum_rows(len(totals), nanoseconds, as_design(X), labels, weights, size, totals, lowest)

@@ -8,11 +8,12 @@ from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.csr import as_csr
 from fastml._kernels.primitives.metrics import LANES, doubles, last_doubles, total_steps
-from fastml._kernels.primitives.multiply import multiply, multiply_transposed
+from fastml._kernels.primitives.multiply import aim, multiply, multiply_transposed
 from fastml._kernels.primitives.scattering import scatter_add
 from fastml._kernels.primitives.tile import Products
 from fastml._runtime.compile import inlined, kernel_protocol
 
+WIDE = 16
 MOST_PARTS, MOST_PART_NANOSECONDS = 64, 3e8
 PREFETCHED_ENTRIES, CACHED_ENTRIES = 128, 100_000
 
@@ -23,11 +24,18 @@ class Design:
         """The product of row i with the first of the weights."""
         raise NotImplementedError
 
+    def dot_short_row(self, i: int, weights: np.ndarray) -> float:
+        """The same, for where sparse rows have a few entries each."""
+        return self.dot_row(i, weights)
+
     def add_row(self, i: int, factor: float, squared: bool, totals: np.ndarray) -> None:
         """Add a multiple of row i, or of its squares, to the totals, which have LANES to spare."""
 
     def square_row(self, i: int) -> float:
         raise NotImplementedError
+
+    def aim_at(self, first: int, n_rows: int, ahead: np.ndarray) -> None:
+        """`aim`, if the rows are dense."""
 
     def lowest(self, first: int, stop: int) -> float:
         """The least of zero and the values of these rows."""
@@ -45,14 +53,19 @@ class Design:
     def fill_rows(self, ids: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
         """Write these rows, less the centre, to `out`. Both have one dtype, and go on to a multiple of LANES."""
 
-    def multiply_rows(self, first: int, room: np.ndarray, weights: np.ndarray, start: Any, out: np.ndarray) -> None:
+    def multiply_rows(
+        self, first: int, room: np.ndarray, weights: np.ndarray, start: Any, out: np.ndarray, ahead: Any
+    ) -> None:
         """Set `out` to `start` plus the product of the rows from `first` with `weights`, (n_features, n_outputs).
 
         Dense rows are read from `room`, as in `add_multiples`.
         """
 
-    def add_multiples(self, first: int, room: np.ndarray, factors: np.ndarray, totals: np.ndarray) -> None:
-        """Add `rows.T @ factors` to the totals."""
+    def add_multiples(self, first: int, room: np.ndarray, factors: np.ndarray, totals: np.ndarray, ahead: Any) -> None:
+        """Add `rows.T @ factors` to the flat totals: transposed for dense rows, since those then fill the lanes."""
+
+    def add_entries(self, i: int, left: int, right: int, factors: np.ndarray, totals: np.ndarray) -> None:
+        """For each entry of a sparse row, from `left` to `right`, add a multiple to its column's row of totals."""
 
 
 class DenseDesign(Design, NamedTuple("DenseDesign", [("rows", np.ndarray)])):
@@ -76,6 +89,9 @@ class DenseDesign(Design, NamedTuple("DenseDesign", [("rows", np.ndarray)])):
 
     def square_row(self, i: int) -> float:
         return self.dot_row(i, self.rows[i])
+
+    def aim_at(self, first: int, n_rows: int, ahead: np.ndarray) -> None:
+        aim(ahead, self.rows, first, n_rows)
 
     def lowest(self, first: int, stop: int) -> float:
         return _lowest(self.rows[first:stop].reshape((stop - first) * self.rows.shape[1]))
@@ -108,25 +124,33 @@ class DenseDesign(Design, NamedTuple("DenseDesign", [("rows", np.ndarray)])):
             simd.store(totals, f, doubles(totals, f) + (even + odd))
 
     def fill_rows(self, ids: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
-        whole = self.rows.shape[1] & -LANES
+        whole = (self.rows.shape[1] - 1) & -LANES
+        mask, last = simd.first_lanes(self.rows.shape[1] - whole, LANES), simd.load(centre, whole, LANES)
         for row in range(len(ids)):
             x = self.rows[np.uintp(ids[row])]
             for f in range(0, whole, LANES):
                 simd.store(out, (row, f), simd.convert(simd.load(x, f, LANES), out.dtype) - simd.load(centre, f, LANES))
-            if whole < len(x):
-                rest = simd.convert(simd.load_rest(x, whole, LANES), out.dtype)
-                simd.store(out, (row, whole), rest - simd.load(centre, whole, LANES))
+            simd.store(out, (row, whole), simd.convert(simd.load_where(x, whole, mask), out.dtype) - last)
 
-    def multiply_rows(self, first: int, room: np.ndarray, weights: np.ndarray, start: Any, out: np.ndarray) -> None:
-        multiply(room, weights, start, out)
+    def multiply_rows(
+        self, first: int, room: np.ndarray, weights: np.ndarray, start: Any, out: np.ndarray, ahead: Any
+    ) -> None:
+        multiply(room, weights, start, out, ahead)
 
-    def add_multiples(self, first: int, room: np.ndarray, factors: np.ndarray, totals: np.ndarray) -> None:
-        multiply_transposed(room, factors, totals, totals)
+    def add_multiples(self, first: int, room: np.ndarray, factors: np.ndarray, totals: np.ndarray, ahead: Any) -> None:
+        sums = totals.reshape(factors.shape[1], self.rows.shape[1])
+        multiply_transposed(factors, room[: len(factors)], sums, sums, ahead)
 
 
 class SparseDesign(
     Design, NamedTuple("SparseDesign", [("values", np.ndarray), ("columns", np.ndarray), ("starts", np.ndarray)])
 ):
+    def dot_short_row(self, i: int, weights: np.ndarray) -> float:
+        total = 0.0
+        for at in range(np.uintp(self.starts[np.uintp(i)]), np.uintp(self.starts[np.uintp(i + 1)])):
+            total += self.values[at] * weights[np.uint32(self.columns[at])]
+        return total
+
     def dot_row(self, i: int, weights: np.ndarray) -> float:
         values, columns = _entries(self, i)
         total = simd.splat(0, np.float64, LANES)
@@ -173,23 +197,31 @@ class SparseDesign(
             for at in range(len(values)):
                 out[row, np.uint32(columns[at])] += values[at]
 
-    def multiply_rows(self, first: int, room: np.ndarray, weights: np.ndarray, start: Any, out: np.ndarray) -> None:
+    def multiply_rows(
+        self, first: int, room: np.ndarray, weights: np.ndarray, start: Any, out: np.ndarray, ahead: Any
+    ) -> None:
+        flat, width, n = weights.reshape(weights.size), weights.shape[1], out.shape[1]
         for row in range(len(out)):
             values, columns = _entries(self, first + row)
-            for k in range(0, len(start), LANES):
-                total = simd.load_rest(start, k, LANES)
-                for at in range(len(values)):
-                    total = simd.multiply_add(
-                        simd.load_rest(weights[np.uint32(columns[at])], k, LANES), values[at], total
-                    )
-                simd.store_rest(out[row], k, total)
+            for k in range(0, n, WIDE):
+                if n - k <= LANES:
+                    total = _add_lines(values, columns, flat[k:], width, simd.first_lanes(n - k, LANES))
+                    simd.store_rest(out[row], k, total + simd.load_rest(start, k, LANES))
+                else:
+                    wide = _add_lines(values, columns, flat[k:], width, simd.first_lanes(n - k, WIDE))
+                    simd.store_rest(out[row], k, wide + simd.load_rest(start, k, WIDE))
 
-    def add_multiples(self, first: int, room: np.ndarray, factors: np.ndarray, totals: np.ndarray) -> None:
+    def add_multiples(self, first: int, room: np.ndarray, factors: np.ndarray, totals: np.ndarray, ahead: Any) -> None:
+        sums = totals.reshape(len(totals) // factors.shape[1], factors.shape[1])
         for row in range(len(factors)):
-            values, columns = _entries(self, first + row)
-            for k in range(0, factors.shape[1], LANES):
-                some = simd.load_rest(factors[row], k, LANES)
-                for at in range(len(values)):
+            self.add_entries(first + row, 0, len(sums), factors[row], sums)
+
+    def add_entries(self, i: int, left: int, right: int, factors: np.ndarray, totals: np.ndarray) -> None:
+        values, columns = _entries(self, i)
+        for k in range(0, len(factors), LANES):
+            some = simd.load_rest(factors, k, LANES)
+            for at in range(len(values)):
+                if left <= columns[at] < right:
                     line = totals[np.uint32(columns[at])]
                     simd.store_rest(line, k, simd.multiply_add(some, values[at], simd.load_rest(line, k, LANES)))
 
@@ -198,6 +230,14 @@ class SparseDesign(
 def _entries(design: SparseDesign, i: int) -> tuple[np.ndarray, np.ndarray]:
     start, stop = design.starts[np.uintp(i)], design.starts[np.uintp(i + 1)]
     return design.values[start:stop], design.columns[start:stop]
+
+
+@inlined
+def _add_lines(values: np.ndarray, lines: np.ndarray, flat: np.ndarray, width: int, mask: simd.Vec) -> simd.Vec:
+    even = odd = simd.select(mask & ~mask, simd.load_where(flat, 0, mask), 0)
+    for at in range(len(values)):
+        even, odd = odd, simd.multiply_add(simd.load_where(flat, np.int64(lines[at]) * width, mask), values[at], even)
+    return even + odd
 
 
 @inlined

@@ -55,53 +55,54 @@ def _choose(weighings: Weighings, way: int, at: int, stop: int, ids: np.ndarray,
 
 
 @inlined
-def _add_triangle(block: np.ndarray, size: int, first_row: int, spare: np.ndarray, totals: np.ndarray) -> None:
+def _add_triangle(block: np.ndarray, size: int, first_row: int, totals: np.ndarray, ahead: np.ndarray) -> None:
     """Add the products of the block's first `size` columns to the lower triangle, from `first_row` down."""
-    lanes = max(VECTOR_BYTES // block.itemsize, LANES)
+    lanes = VECTOR_BYTES // block.itemsize
     for left in range(0, size, STRIP_VECTORS * lanes):
         top = max(left, first_row)
         while top < size:
             below = top >= left + (STRIP_VECTORS - 1) * lanes
             bottom = size if below else min((top + lanes) & -lanes, size)
             width = min((bottom - left + lanes - 1) & -lanes, STRIP_VECTORS * lanes)
-            multiply_transposed(block[:, top:], block[:, left:], None, spare[: bottom - top, :width])
-            for row in range(bottom - top):
-                line = totals[top + row - first_row]
-                for at in range(0, min(width, size - left), LANES):
-                    simd.store(line, left + at, doubles(line, left + at) + doubles(spare[row], at))
+            sums = totals[top - first_row : bottom - first_row, left : left + width]
+            multiply_transposed(block[:, top:], block[:, left:], sums, sums, ahead)
             top = bottom
 
 
 @parallel
 def _add_products(
     team: np.ndarray, design: Design, n_features: int, centre: np.ndarray, Y: np.ndarray, y_centre: np.ndarray,
-    weighings: Weighings, directions: np.ndarray, rooms: np.ndarray, spares: np.ndarray, totals: np.ndarray,
+    weighings: Weighings, directions: np.ndarray, rooms: np.ndarray, totals: np.ndarray,
 ) -> None:  # fmt: skip
     """A block is one weighing of one part of the rows. The columns are X, Y, the constant 1, and the directions."""
     thread, n_parts, one = join(team), totals.shape[1], n_features + Y.shape[1]
     room, size = rooms[thread], one + 1 + directions.shape[1]
     ids, roots = simd.stack_array(np.int64, None, DEPTH), simd.stack_array(np.float64, None, DEPTH)
+    ahead = simd.stack_array(np.int64, None, 3)
+    ahead[0] = ahead[1] = ahead[2] = 0
     for row in range(len(room)):
         for column in range(n_features, room.shape[1]):
-            room[row, unsigned(column)] = 0
+            room[row, unsigned(column)] = column == one
     for block in claim(team):
         way, part = divmod(block, n_parts)
         at, stop = part * len(Y) // n_parts, (part + 1) * len(Y) // n_parts
         while at < stop:
             n, at = _choose(weighings, way, at, stop, ids[: len(room)], roots)
             design.fill_rows(ids[:n], centre, room)
-            for target in range(Y.shape[1]):
-                for row in range(n):
-                    room[row, unsigned(n_features + target)] = Y[unsigned(ids[row]), target] - y_centre[target]
-            for row in range(n):
+            design.aim_at(at, n, ahead)
+            for row in range(n if one < len(centre) or len(weighings.factors) else 0):
                 room[row, unsigned(one)] = 1
+            for target in range(Y.shape[1]):
+                middle = y_centre[target]
+                for row in range(n):
+                    room[row, unsigned(n_features + target)] = Y[unsigned(ids[row]), target] - middle
             for row in range(n if len(weighings.factors) else 0):
                 for column in range(0, one + 1, LANES):
                     simd.store(room, (row, column), simd.load(room, (row, column), LANES) * roots[row])
             if n and len(directions):
-                multiply(room, directions, None, room[:n, one + 1 : size])
+                multiply(room, directions, None, room[:n, one + 1 : size], ahead)
             if n:
-                _add_triangle(room[:n], size, size - totals.shape[2], spares[thread], totals[way, part])
+                _add_triangle(room[:n], size, size - totals.shape[2], totals[way, part], ahead)
 
 
 @kernel
@@ -137,14 +138,14 @@ def sum_products(
     """For each weighing, `Z.T @ W @ Z` in float64, where Z is `[X, Y] - centre` and then a column of ones.
 
     With `directions`, Z goes on with `Z @ directions`, and only the rows from the ones' on are returned.
-    Blocks of rows are multiplied in `dtype`, which must hold X's part of the centre exactly. Y is float64.
+    Blocks of rows are multiplied in `dtype`, which must hold X's part of the centre exactly.
     """
     (n, n_features), n_ways, itemsize = X.shape, len(weighings.pairs), np.dtype(dtype).itemsize
     n_directions = 0 if directions is None else directions.shape[1]
     size = len(centre) + 1 + n_directions
-    height, width = size if directions is None else n_directions + 1, -(-size // LANES) * LANES
+    height, width = size if directions is None else n_directions + 1, line_width(size, itemsize)
     nanoseconds = gram_nanoseconds(n, size, itemsize) * min(1, 4 * (height + 4) / size)
-    n_parts = max(1, count_parts(nanoseconds, 3e4 + 14 * height * width) >> (n_ways.bit_length() - 1))
+    n_parts = max(1, count_parts(nanoseconds, 3e4 + 30 * height * width) >> (n_ways.bit_length() - 1))
     n_parts = 2 if n_parts * n_ways == 1 and nanoseconds > 4e4 + 4 * height * width else n_parts
     require_memory(8 * n_ways * (n_parts + 1) * height * width, f"The products of {size:,} columns", "Use fewer.")
     totals, out = np.zeros((n_ways, n_parts, height, width)), np.empty((n_ways, height, size))
@@ -158,8 +159,7 @@ def sum_products(
         centre[n_features:],
         weighings,
         np.ascontiguousarray(_NO_DIRECTIONS if directions is None else directions, dtype),
-        scratch((min(n, DEPTH), line_width(size, itemsize)), dtype),
-        scratch((size, STRIP_VECTORS * max(VECTOR_BYTES // itemsize, LANES)), dtype),
+        scratch((min(n, DEPTH), width), dtype),
         totals,
     )
     _merge(totals, out)

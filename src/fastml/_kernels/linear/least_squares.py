@@ -33,7 +33,7 @@ class Solution(NamedTuple):
     weights: np.ndarray  # (n_features, n_targets)
     intercepts: np.ndarray
     record: dict[str, Any]  # what the summary and the singular values are made from
-    n_steps: np.ndarray | None = None
+    n_steps: np.ndarray | None = None  # of an iteration
     converged: bool = True
 
 
@@ -95,7 +95,7 @@ def _solve_tall(sample: Sample, alphas: np.ndarray, centred: bool, positive: boo
             left = np.square(root[:, n:][:, targets] - root[:, :n] @ found).sum(axis=0)
             mends = is_small or itemsize == 4
         is_close = (left < (1e-3 if is_small else ONE_PASS_SHARE[itemsize]) * totals[targets]).any()
-        if solve and (mends or is_close):
+        if not positive and (mends or is_close):
             found, intercepts[targets], left = _mend(sample, moments, found, alpha, targets, solve)
         else:
             intercepts[targets] = means[n:][targets] - means[:n] @ found
@@ -162,10 +162,10 @@ def _solve_wide(sample: Sample, alphas: np.ndarray, centred: bool, positive: boo
             found[:, chosen] = rows.T @ factor.solve(targets[:, chosen])
             continue
         if ranked is None:
-            noise = rounding_noise(np.einsum("ij,ij->j", rows, rows), means, roots @ roots, X.dtype)
+            noise = rounding_noise(np.einsum("ij,ij->j", rows, rows), means, float(roots @ roots), X.dtype)
             ranked = rank(rows, noise, n)
-            record = {"root": (ranked.right * ranked.scales[:, None] * ranked.sizes), "rank": len(ranked.sizes)}
-            record["root"] = np.linalg.qr(record["root"], "r")  # as large as the rows are many, and not their values
+            root = np.linalg.qr(ranked.right * ranked.scales[:, None] * ranked.sizes, "r")  # square, and not the rows
+            record = {"root": root, "rank": len(ranked.sizes)}
         if positive:
             matrix = penalised(rows, alpha)
             found[:, chosen] = _nonnegative(matrix, np.pad(targets[:, chosen], [(0, len(matrix) - n), (0, 0)]))

@@ -10,17 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml._kernels.linear.coordinates import as_columns, sweep_to_minimum
 from fastml._kernels.linear.curvature import BLOCKS, CALL_NANOSECONDS, DIAGONAL, FULL, Curvature
 from fastml._kernels.linear.lasso import minimise_lasso
 from fastml._kernels.linear.logistic_pass import LogisticSample
 from fastml._kernels.linear.moments import EPSILON, Unsummable
 from fastml._kernels.linear.secants import Secants, dot
+from fastml._kernels.primitives.csr import Csr
 
 ADVANCE_PASSES = 3  # what the stand-in may cost before any step
 THINNING, THINNED_ROWS, THINNED_ROWS_FOR_EACH_WEIGHT = 12, 2000, 25
 ITERATION_STEPS = 100
 TINY_VALUES = 20_000
-LASSO_PASSES = 100
+LASSO_PASSES = 20
 
 
 class Objective(NamedTuple):
@@ -42,8 +44,11 @@ class Descent:
         self._ridge, self._lasso = np.repeat(objective.ridge, width), np.repeat(objective.lasso, width)
         self._is_lasso, self._has_curvature = bool(objective.lasso.any()), False
         self.curvature = Curvature(sample, objective.ridge, objective.has_intercept)
-        self._levels = (FULL,) if width == 1 or self._is_lasso else (FULL, BLOCKS)
+        self._levels = (FULL,) if width == 1 else (FULL, BLOCKS)
         self._spent = self._spent_since = 0.0
+        self._falls: list[float] = []
+        self._noise = 16 * float(np.finfo(sample.dtype).eps) * objective.mean_cost * math.sqrt(sample.n_rows)
+        self._columns: Csr | None = None
         self._secants, self.last_step = Secants(start.size), np.zeros(start.size)
         self.value, self._gradient, self._is_kept = math.inf, self.last_step, False
 
@@ -53,9 +58,10 @@ class Descent:
 
     def warm_up(self) -> None:
         """Start from the answer and the curvature on a share of the rows, if those are many."""
-        sample, (ridge, lasso, *rest) = self.sample, self.objective
+        sample, whole = self.sample, self.objective
         if sample.n_rows >= THINNING * max(THINNED_ROWS, THINNED_ROWS_FOR_EACH_WEIGHT * self.point.size):
-            few = Descent(sample.thinned(THINNING), Objective(ridge / THINNING, lasso / THINNING, *rest), self.point)
+            objective = whole._replace(ridge=whole.ridge / THINNING, lasso=whole.lasso / THINNING)
+            few = Descent(sample.thinned(THINNING), objective, self.point)
             few.warm_up()
             for n_steps, _ in enumerate(few.steps(0.0, 0.02 * self.point.size * self.objective.mean_cost)):
                 if n_steps == ITERATION_STEPS:
@@ -73,84 +79,88 @@ class Descent:
         return loss + 0.5 * dot(pull, point) + sizes, gradient.ravel() + pull
 
     def _affordable_level(self) -> int:
-        budget = max(self._spent, (LASSO_PASSES if self._is_lasso else ADVANCE_PASSES) * self._pass)
+        budget = max(self._spent, ADVANCE_PASSES * self._pass)
         budget = max(budget, self.curvature.nanoseconds(self.curvature.level))
         return next((level for level in self._levels if self.curvature.nanoseconds(level) <= budget), DIAGONAL)
 
-    def _is_due(self, is_fast: bool, ahead: float = 0.0) -> bool:
-        """Whether to renew the stand-in, once so much more time is spent."""
-        level = self._affordable_level()
-        if not self._has_curvature or level > self.curvature.level or (self._is_lasso and level == FULL):
+    def _is_due(self, ahead: float = 0.0) -> bool:
+        """Whether to renew the stand-in, once so much more time is spent. Not if the end is nearer than that costs."""
+        if self._is_lasso or not self._has_curvature:
             return True
-        least = 0.0 if level == FULL else (self._spent - self._spent_since) / 2
-        return not is_fast and self._spent_since + ahead >= max(self.curvature.nanoseconds(level) / 2, least)
+        level, falls = self._affordable_level(), self._falls[-4:]
+        cost = self.curvature.nanoseconds(level)
+        pace = math.log(falls[0] / falls[-1]) / (len(falls) - 1) if len(falls) > 1 else 0
+        if pace > 0 and (math.log(falls[-1] / self._goal()) / pace - 1) * self._pass < 2 * cost:
+            return False
+        least = (0.0, 0.5, 3.0)[FULL - level] * (self._spent - self._spent_since)
+        return level > self.curvature.level or self._spent_since + ahead >= max(cost / 2, least, 3 * cost * (not level))
 
-    def _direction(self, is_fast: bool) -> tuple[np.ndarray, np.ndarray | None, float]:
-        """A step, the signs that it must keep if any, and the objective's fall along it by the first order."""
+    def _goal(self) -> float:
+        """The fall at which to stop. Without the Hessian, falls are too low, the more so the harder the problem."""
+        (share, amount), unit = self._tolerance, self.objective.mean_cost
+        is_newton = self._is_lasso or (self.curvature.level == FULL and self._secants.n_seen < 8)
+        doubt = 1.0 if is_newton else min(max(len(self._falls) / 4, 1), 10) ** 2
+        return max((share * min(self.value, 1e4 * unit) + amount) / doubt, self._noise * 1e-3)
+
+    def _lasso_target(self) -> np.ndarray:
+        """The minimum of the objective's second-order model: on the Hessian, once sweeps have cost as much as that."""
+        sample, shape = self.sample, self.sample.shape
+        if self.curvature.nanoseconds(FULL) <= max(LASSO_PASSES * self._pass, self._spent_since):
+            turned = [each.reshape(shape).T.ravel() for each in (self._gradient, self._lasso, self.point)]
+            self.curvature.level = FULL
+            return minimise_lasso(self.curvature.hessian(), *turned).reshape(shape[::-1]).T.ravel()
+        self._columns = self._columns or as_columns(sample.X, sample.centre)
+        terms = self._gradient, self._ridge, self._lasso, self.point
+        target, n_read = sweep_to_minimum(self._columns, *sample.row_curvatures(), *terms, self._goal())
+        self._spent_since = 2.0 * n_read
+        return target
+
+    def _direction(self) -> tuple[np.ndarray, float]:
+        """A step, and the objective's fall along it by the first order."""
         point, gradient, shape = self.point, self._gradient, self.sample.shape
-        if self._is_due(is_fast):
+        if self._is_lasso:
+            step = (target := self._lasso_target()) - point
+            return step, -dot(gradient, step) - dot(self._lasso, np.abs(target) - np.abs(point))
+        if self._is_due():
             level, self._has_curvature = self._affordable_level(), True
             if not self._is_kept and (level > DIAGONAL or shape[1] > 1):
                 self._evaluate(point, True)
-            if self._is_lasso and level == FULL:
-                self.curvature.level = FULL
-                turned = [each.reshape(shape).T.ravel() for each in (gradient, self._lasso, point)]
-                target = minimise_lasso(self.curvature.hessian(), *turned).reshape(shape[::-1]).T.ravel()
-                return target - point, None, -dot(gradient, target - point) - self._lasso @ (abs(target) - abs(point))
             self.curvature.update(level, point.reshape(shape))
             self._spent_since, self._secants.n_seen = 0.0, 0 if level == FULL else self._secants.n_seen
-        if not self._is_lasso:
-            step = -self._secants.solve(gradient, self.curvature.solve)
-            return step, None, -dot(gradient, step)
-        # Within one orthant the objective is smooth. A weight at zero leaves it only if its slope passes its cost.
-        signs = np.sign(np.where(point != 0, point, -gradient * (np.abs(gradient) > self._lasso)))
-        self._moves = (signs != 0) | (self._lasso == 0)
-        slope = (gradient + self._lasso * signs) * self._moves
-        step = -self._secants.solve(slope, self.curvature.solve) * self._moves
-        signs *= self._lasso > 0
-        step[(point == 0) & (step * signs < 0)] = 0
-        return step, signs, -dot(slope, step)
-
-    def _moved(self, step: np.ndarray, signs: np.ndarray | None) -> np.ndarray:
-        point = self.point + step
-        return point if signs is None else np.where(point * signs < 0, 0.0, point)
+        step = -self._secants.solve(gradient, self.curvature.solve)
+        if (fall := -dot(gradient, step)) > 2 * self.value:  # more than there is to gain
+            return step * (2 * self.value / fall), 2 * self.value
+        return step, fall
 
     def steps(self, share: float, amount: float) -> Iterator[float]:
         """Yield twice what seems left to gain before each step, until that is a `share` of the value or `amount`."""
-        self.value, self._gradient = self._evaluate(self.point, self._is_due(False, -np.inf))
+        self._tolerance = share, amount
+        self.value, self._gradient = self._evaluate(self.point, self._is_lasso or not self._has_curvature)
         if not math.isfinite(self.value + dot(self._gradient, self._gradient)):
             raise Unsummable("too large")
-        unit, n_rows, before, is_fast, n_steps = self.objective.mean_cost, self.sample.n_rows, math.inf, True, 0
-        noise = 4 * EPSILON * unit * math.sqrt(n_rows)
-        while True:
-            step, signs, fall = self._direction(is_fast)
+        while not (self.is_separable() and self.value < 1e-4 * self.objective.least_cost):
+            step, fall = self._direction()
             if not math.isfinite(fall):
                 raise Unsummable("too large")
-            # Without the whole Hessian the fall is too low an estimate, the more so the harder the problem has been.
-            doubt = 1.0 if self.curvature.level == FULL and self._secants.n_seen < 8 else max(n_steps / 4, 1) ** 2
-            if fall <= max((share * min(self.value, 1e4 * unit) + amount) / doubt, noise * 1e-3):
-                self.last_step = step
-                self.point = self._moved(step, signs) if fall > 0 else self.point
-                return
-            if self.is_separable() and self.value < 1e-4 * self.objective.least_cost:
+            if fall <= self._goal():
+                self.last_step, self.point = step, self.point + step if fall > 0 else self.point
                 return
             yield fall
-            length, keeps = 1.0, self._is_due(False, self._pass) and (fall > 0.02 * before or self._is_lasso)
-            keeps |= self._pass < 4 * CALL_NANOSECONDS
+            self._falls.append(fall)
+            length, noise = 1.0, 8 * EPSILON * self.value + self._noise
+            keeps = self._pass < 4 * CALL_NANOSECONDS or self._is_due(self._pass)
             while True:
-                value, gradient = self._evaluate(point := self._moved(length * step, signs), keeps)
-                if value <= self.value * (1 + 8 * EPSILON) + noise - 1e-4 * length * fall:
+                value, gradient = self._evaluate(point := self.point + length * step, keeps)
+                if value <= self.value + noise - 1e-4 * length * fall:
                     break
-                if length * fall < 8 * EPSILON * self.value + noise:
+                if length * fall < 1e-3 * noise:
                     return
                 best = 0.5 * length * fall / (value - self.value + length * fall)
                 length *= min(max(best, 0.1), 0.5) if best == best else 0.1
-            change = gradient - self._gradient
-            self._secants.add(point - self.point, change if signs is None else change * self._moves)
-            is_fast = length == 1 and not keeps and fall < 0.1 * before
-            if length < 0.2:
-                self._spent_since += self._pass * ADVANCE_PASSES
-            self.point, self.value, self._gradient, before, n_steps = point, value, gradient, fall, n_steps + 1
+            if not self._is_lasso:
+                self._secants.add(point - self.point, gradient - self._gradient)
+            self._spent_since += self._pass * ADVANCE_PASSES * (length < 0.2)
+            self.point, self.value, self._gradient = point, value, gradient
 
 
 def iterate(descent: Descent, tol: float) -> Iterator[None]:

@@ -77,11 +77,13 @@ def _sum_softmax(
     all_scores: np.ndarray, kept: np.ndarray, totals: np.ndarray,
 ) -> None:  # fmt: skip
     """Each part's gradient, with the intercepts' last, and then its loss. `kept` is empty, or gets probabilities."""
-    thread, n_rows, (n_weights, n_classes) = join(team), len(rows.labels), weights.shape
+    thread, n_rows, n_classes = join(team), len(rows.labels), weights.shape[1]
     room, ids = rooms[thread], simd.stack_array(np.int64, None, MOST_BLOCK)
+    ahead = simd.stack_array(np.int64, None, 3)
+    _clear(ahead)
     owns, norms = simd.stack_array(np.float64, None, MOST_BLOCK), simd.stack_array(np.float64, None, MOST_BLOCK)
     for part in claim(team):
-        sums, stop = totals[part][: weights.size].reshape(weights.shape), (part + 1) * n_rows // len(totals)
+        sums, stop = totals[part][: weights.size], (part + 1) * n_rows // len(totals)
         losses = simd.splat(0, np.float64, LANES)
         _clear(totals[part])
         for first in range(part * n_rows // len(totals), stop, size):
@@ -89,8 +91,10 @@ def _sum_softmax(
             scores, labels = all_scores[thread, :n], rows.labels[first : first + n]
             for row in range(n):
                 ids[row] = first + row
-            design.fill_rows(ids[: n if len(rows.centre) else 0], rows.centre, room)
-            design.multiply_rows(first, room, weights[:-1], weights[-1], scores)
+            if len(rows.centre):
+                design.fill_rows(ids[:n], rows.centre, room)
+            design.aim_at(first + n, n, ahead)
+            design.multiply_rows(first, room, weights[:-1], weights[-1], scores, ahead)
             lower_to_zero(scores)
             for row in range(n):
                 owns[row] = scores[row, unsigned(labels[row])]
@@ -103,16 +107,15 @@ def _sum_softmax(
                 shown[at] = flat[at]
             for row in range(n):
                 scores[row, unsigned(labels[row])] -= 1
-            for k in range(0, n_classes, LANES):
-                slopes = last_doubles(sums[n_weights - 1], k)
-                for row in range(n):
-                    some = last_doubles(scores[row], k)
-                    slopes += some * rows.costs[unsigned(first + row)] if len(rows.costs) else some
-                simd.store_rest(sums[n_weights - 1], k, slopes)
             for row in range(n if len(rows.costs) else 0):
                 for k in range(n_classes):
                     scores[row, k] *= rows.costs[unsigned(first + row)]
-            design.add_multiples(first, room, scores, sums[:-1])
+            for k in range(0, n_classes, LANES):
+                slopes = last_doubles(sums[-n_classes:], k)
+                for row in range(n):
+                    slopes += last_doubles(scores[row], k)
+                simd.store_rest(sums[-n_classes:], k, slopes)
+            design.add_multiples(first, room, scores, sums[:-n_classes], ahead)
         totals[part, -1] = simd.lane_sum(losses)
 
 
@@ -126,18 +129,21 @@ class LogisticSample:
         (self.n_rows, n), self.X, self.centre, self._costs = X.shape, X, centre, costs
         is_dense, self.shape = type(X) is np.ndarray, (n + 1, width)
         self._design, self._kept = as_design(X), np.empty(0)
+        is_usual = costs is None or 1e-10 < costs.max() < 1e10
+        dtype = self.dtype = product_dtype(X) if width > 1 and is_dense and is_usual else np.dtype(np.float64)
         self._rows = Labelled(
-            padded_centre(centre if is_dense else centre[:0], np.float64), labels, ONE[:0] if costs is None else costs
+            padded_centre(centre if is_dense else centre[:0], dtype), labels, ONE[:0] if costs is None else costs
         )
-        vectors = -(-width // LANES)
-        per_row = 1.5 * row_nanoseconds(X) if width == 1 else row_nanoseconds(X) * (1 + 2 * vectors) + 3 * width
+        vectors = -(-width * dtype.itemsize // 64)
+        per_row = 1.5 * row_nanoseconds(X) if width == 1 else row_nanoseconds(X) * (1 + 3 * vectors) + 10 + 2 * width
         self.pass_nanoseconds = self.n_rows * per_row
-        self._size = min(max(BLOCK_VALUES // n // 24, 1) * 24, MOST_BLOCK) if is_dense else MOST_BLOCK
+        self._size = min(max(BLOCK_VALUES // n // 24, 1) * 24, MOST_BLOCK) if is_dense and width == 1 else MOST_BLOCK
         n_parts = count_parts(self.pass_nanoseconds, 2e4 + 6 * n * width)
         self._totals = aligned_empty((n_parts, line_width(n * width + width + LANES + 2, 8)), np.float64)
         if width > 1:
-            self._rooms = scratch((self._size, line_width(n * is_dense, 8)), np.float64)
-            self._scores = scratch((MOST_BLOCK, width), np.float64)
+            self._size = min(max(2**16 // n // 8, 1) * 8, MOST_BLOCK) if is_dense else MOST_BLOCK
+            self._rooms = scratch((self._size, line_width(n * is_dense, dtype.itemsize)), dtype)
+            self._scores = scratch((MOST_BLOCK, width), dtype)
 
     def thinned(self, stride: int) -> "LogisticSample":
         """One row from each run of so many."""
@@ -156,10 +162,14 @@ class LogisticSample:
                 *launch, padded_centre(point[:n, 0], np.float64), point[n, 0], self._size, squared, kept, totals
             )
         else:
-            _sum_softmax(*launch, point, self._size, self._rooms, self._scores, kept, totals)
+            _sum_softmax(
+                *launch, point.astype(self.dtype, copy=False), self._size, self._rooms, self._scores, kept, totals
+            )
         sums = totals.sum(axis=0)
         if point.shape[1] == 1:
             sums[n] = sums[-2]
+        elif type(self.X) is np.ndarray:
+            sums[: n * point.shape[1]] = sums[: n * point.shape[1]].reshape(-1, n).T.ravel()
         return float(sums[-1]), sums[: point.size].reshape(point.shape)
 
     def evaluate(self, point: np.ndarray, keeps: bool) -> tuple[float, np.ndarray]:
@@ -171,6 +181,13 @@ class LogisticSample:
     def _probabilities(self) -> np.ndarray:
         width = self.shape[1]
         return transpose(self._kept.reshape(-1, width), np.empty((width, self.n_rows)))
+
+    def row_curvatures(self) -> tuple[np.ndarray, np.ndarray]:
+        """At the last point kept, as `coordinates.Model` has them: the curvatures and the chances."""
+        if self.shape[1] == 1:
+            return self._kept[None], np.empty((0, 0))
+        chances = self._probabilities()
+        return chances if self._costs is None else chances * self._costs, chances
 
     def diagonal(self, point: np.ndarray) -> np.ndarray:
         """Of the Hessian; for several outputs, of their mean, after an evaluation that kept the probabilities."""
@@ -199,12 +216,15 @@ class LogisticSample:
             factors = self._probabilities()
             if self._costs is not None:
                 factors *= np.sqrt(self._costs)
-        some = factors[:, :: self.n_rows // 256 + 1]
-        if pairs is None:
-            pairs = np.array([(output, -1) for output in range(len(factors))])
-        else:
-            some = some[pairs[:, 0]] * some[pairs[:, 1]]
-        floors = neglected * some.mean(axis=1)
+        some, share = factors[:, :: self.n_rows // 256 + 1], 1.0
+        pairs = np.array([(output, -1) for output in range(len(factors))]) if pairs is None else pairs
+        floors = np.zeros(len(pairs))
+        if neglected and self.n_rows > 256:
+            some = some if pairs[0, 1] < 0 else some[pairs[:, 0]] * some[pairs[:, 1]]
+            floors = neglected * some.mean(axis=1)
+            share = np.count_nonzero(some > floors[:, None]) / some.size
         centre = self.centre if type(self.X) is np.ndarray else np.zeros(len(self.centre))
-        sums = sum_products(self.X, np.empty((self.n_rows, 0)), centre, Weighings(factors, pairs, floors), dtype)
-        return sums, np.count_nonzero(some > floors[:, None]) / some.size
+        sums = sum_products(
+            self.X, np.empty((self.n_rows, 0), self.X.dtype), centre, Weighings(factors, pairs, floors), dtype
+        )
+        return sums, share

@@ -26,13 +26,15 @@ class Sample:
     """Rows in memory, with targets beside them. All that follows asks only for a centre and for sums of products."""
 
     def __init__(self, X: Rows, Y: np.ndarray | None = None, weights: np.ndarray | None = None) -> None:
-        self.X, self.Y, self.weights = X, np.empty((X.shape[0], 0)) if Y is None else Y, weights
+        self.X, self.Y, self.weights = X, np.empty((X.shape[0], 0), X.dtype) if Y is None else Y, weights
         (self.n_rows, self.n_features), self.dtype = X.shape, X.dtype
         self.product_dtype = product_dtype(X)
 
     def some_rows(self) -> np.ndarray:
         rows = slice(None, None, self.n_rows // CENTRE_SAMPLE + 1)
-        return np.hstack([self.X[rows] if type(self.X) is np.ndarray else self.X[rows].toarray(), self.Y[rows]])
+        return np.concatenate(
+            [self.X[rows] if type(self.X) is np.ndarray else self.X[rows].toarray(), self.Y[rows]], 1, dtype=float
+        )
 
     def products(self, centre: np.ndarray, dtype: Any, directions: np.ndarray | None = None) -> np.ndarray:
         """See `sum_products`. Those of several chunks add up."""
@@ -157,9 +159,12 @@ def accurate_root(sample: Sample, moments: Moments) -> np.ndarray:
 def centred_copy(X: np.ndarray, weights: np.ndarray | None, centred: bool = True) -> tuple[np.ndarray, np.ndarray]:
     """For wide data: the rows less their mean, times the roots of their weights, in float64; and that mean."""
     pivot = X[0 if weights is None else weights.argmax()].astype(np.float64) * centred
-    rows = X - pivot
-    if centred:
+    with np.errstate(invalid="ignore", over="ignore"):
+        rows = X - pivot
         offsets = np.einsum("ij->j", rows) / len(rows) if weights is None else weights @ rows / weights.sum()
+    if not np.isfinite(offsets).all():
+        raise Unsummable("too large")
+    if centred:
         rows -= offsets
         pivot += offsets
     if weights is not None:

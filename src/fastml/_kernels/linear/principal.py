@@ -22,7 +22,7 @@ class Axes(NamedTuple):
 def _largest_few(products: np.ndarray, count: int | None, itemsize: int) -> tuple[np.ndarray, np.ndarray, float] | None:
     """The largest eigenvalues, their vectors as rows, and the sum of the others; if the products hold all that well."""
     n = len(products)
-    if not count or n < PARTIAL_FROM or 4 * count > n:
+    if not count or n < PARTIAL_FROM or 6 * count > n:
         return None
     values, vectors = eigh(products, subset_by_index=(n - count, n - 1), check_finite=False)
     rest = products.trace() - values.sum()

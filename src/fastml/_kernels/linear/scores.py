@@ -18,7 +18,7 @@ from fastml._kernels.primitives.activations import (
 from fastml._kernels.primitives.multiply import line_width, multiply
 from fastml._runtime.compile import inlined, kernel
 from fastml._runtime.launch import claim, count_blocks, join, parallel
-from fastml._runtime.memory import scratch
+from fastml._runtime.memory import aligned_empty, scratch
 
 BLOCK = 48
 TILED_OUTPUTS, TILED_ROWS = 4, 64  # from here on, laying the weights out for the tile pays
@@ -74,18 +74,25 @@ def _project(
     out: np.ndarray,
 ) -> None:  # fmt: skip
     room, ids = rooms[join(team)], simd.stack_array(np.int64, None, BLOCK)
+    ahead = simd.stack_array(np.int64, None, 3)
+    ahead[0] = ahead[1] = ahead[2] = 0
     for block in claim(team):
         some = out[block * BLOCK : (block + 1) * BLOCK]
         for row in range(len(some)):
             ids[row] = block * BLOCK + row
-        design.fill_rows(ids[: len(some) if len(centre) else 0], centre, room)
-        design.multiply_rows(block * BLOCK, room, weights, start, some)
+        if len(centre):
+            design.fill_rows(ids[: len(some)], centre, room)
+        design.aim_at((block + 1) * BLOCK, BLOCK, ahead)
+        design.multiply_rows(block * BLOCK, room, weights, start, some, ahead)
 
 
 def project(X: Rows, centre: Any, weights: np.ndarray, start: np.ndarray) -> np.ndarray:
     """`(X - centre) @ weights + start`, in the dtype of the last two. Only dense rows may have a centre."""
     out, width = np.empty((X.shape[0], len(start)), start.dtype), X.shape[1] if type(X) is np.ndarray else 0
     centre = padded_centre(np.zeros(width) if centre is None else centre, out.dtype)
+    if not width and X.size > 4 * X.shape[1] and len(start) > 4:  # a row of weights then spans the fewest cache lines
+        given, weights = weights, aligned_empty((len(weights), count_blocks(len(start), 8) * 8), out.dtype)
+        weights[:, : len(start)] = given
     rooms = scratch((min(BLOCK, len(out)), line_width(width, out.itemsize)), out.dtype)
     nanoseconds = len(out) * row_nanoseconds(X) * (2 + len(start) / 6)
     _project(count_blocks(len(out), BLOCK), nanoseconds, as_design(X), centre, weights, start, rooms, out)
@@ -164,7 +171,7 @@ def _fill_layer(
     join(team)
     for block in claim(team):
         some = out[block * BLOCK : (block + 1) * BLOCK]
-        multiply(X[block * BLOCK :], weights, start, some)
+        multiply(X[block * BLOCK :], weights, start, some, None)
         _finish(some, kind)
 
 

@@ -21,8 +21,9 @@ class Layout(NamedTuple):
     n_rows: int  # of the samples that are in hand at once
 
 
-def plan(units: list[int], n_rows: int, itemsize: int) -> Layout:
+def plan(units: list[int], n_rows: int, itemsize: int, is_sparse: bool) -> Layout:
     strides = [*(line_width(n, itemsize) for n in units[:-1]), units[-1]]
+    strides[0] *= not is_sparse  # such rows are read where they are
     levels = np.zeros((len(units) + 1, 6), np.int64)
     levels[:-1, UNITS], levels[:-1, STRIDE] = units, strides
     levels[1:, VALUES_AT] = [n_rows * stride for stride in strides]

@@ -23,6 +23,7 @@ from fastml._kernels.primitives.multiply import multiply, multiply_transposed
 from fastml._kernels.primitives.simd import unsigned
 from fastml._kernels.primitives.tile import SQUARE, transpose_square
 from fastml._runtime.compile import inlined
+from fastml._runtime.memory import CACHE_LINE
 
 ADAM, MOMENTUM, NESTEROV, GRADIENT = range(4)
 FAINT = 1e-30  # a velocity below this becomes 0: subnormal numbers are slow
@@ -48,7 +49,7 @@ class Bench(NamedTuple):
     squares: np.ndarray  # Adam's second moments
     values: np.ndarray
     errors: np.ndarray  # the loss's slope in each unit's input
-    zeros: np.ndarray  # as a centre for the rows
+    zeros: np.ndarray  # as a centre for dense rows; empty for sparse ones
     ones: np.ndarray  # (n_rows, 1)
     losses: np.ndarray  # of each sample in hand, weighted
     sizes: np.ndarray  # each chunk's sum of squared weights, before its update
@@ -92,7 +93,8 @@ def propagate(
 ) -> None:  # fmt: skip
     """Set the values, errors and losses of these samples, which are in hand from row `first` on."""
     levels, last, stop = layout.levels, len(layout.levels) - 2, first + len(ids)
-    design.fill_rows(ids, bench.zeros, level_of(layout, bench.values, bench.errors, 0)[0][first:stop])
+    if len(bench.zeros):
+        design.fill_rows(ids, bench.zeros, level_of(layout, bench.values, bench.errors, 0)[0][first:stop])
     for layer in range(last):
         weights, kind = (
             layer_of(layout, bench.weights, bench.turned, layer)[0],
@@ -100,7 +102,12 @@ def propagate(
         )
         inputs = level_of(layout, bench.values, bench.errors, layer)[0][first:]
         out = level_of(layout, bench.values, bench.errors, layer + 1)[0][first:stop]
-        multiply(inputs, weights[:-1], weights[-1], out[:, : levels[layer + 1, UNITS]])
+        sums = out[:, : levels[layer + 1, UNITS]]
+        if layer or len(bench.zeros):
+            multiply(inputs, weights[:-1], weights[-1], sums, None)
+        else:
+            for row in range(len(ids)):
+                design.multiply_rows(ids[row], inputs, weights[:-1], weights[-1], sums[row : row + 1], None)
         if kind == SOFTMAX:
             lower_to_zero(out)
             normalise_powers(out, bench.losses[first:])
@@ -114,7 +121,7 @@ def propagate(
     for level in range(last - 1, 0, -1):
         following, turned = errors[first:], layer_of(layout, bench.weights, bench.turned, level)[1]
         values, errors = level_of(layout, bench.values, bench.errors, level)
-        multiply(following, turned, None, errors[first:stop, : levels[level, UNITS]])
+        multiply(following, turned, None, errors[first:stop, : levels[level, UNITS]], None)
         size = len(ids) * values.shape[1]
         _times_slope(rule.hidden, values[first:stop].reshape(size), errors[first:stop].reshape(size))
 
@@ -170,6 +177,23 @@ def _turn(weights: np.ndarray, top: int, bottom: int, turned: np.ndarray) -> Non
 
 
 @inlined
+def gather_sparse(
+    design: Design, ids: np.ndarray, first: int, last: int, goes_on: bool, layout: Layout, bench: Bench
+) -> None:
+    """From sparse samples, the gradient of these chunks of the first layer."""
+    gradient, errors = (
+        layer_of(layout, bench.gradient, bench.turned, 0)[0],
+        level_of(layout, bench.values, bench.errors, 1)[1],
+    )
+    top, bottom, stride = first * CHUNK, min(last * CHUNK, len(gradient) - 1), gradient.shape[1]
+    stale = bench.gradient[top * stride : bottom * stride]
+    for at in range(0 if goes_on else len(stale)):
+        stale[at] = 0
+    for row in range(len(ids)):
+        design.add_entries(ids[row], top, bottom, errors[row], gradient)
+
+
+@inlined
 def learn(
     layer: int, chunk: int, n: int, goes_on: bool, is_last: bool, share: float, rate: float, layout: Layout, rule: Rule,
     bench: Bench,
@@ -184,10 +208,14 @@ def learn(
             bench.ones if is_intercept else level_of(layout, bench.values, bench.errors, layer)[0],
             gradient[top:bottom, :n_outputs],
         )
-        if goes_on:
-            multiply_transposed(inputs[:, 0 if is_intercept else top :], errors, out, out)
-        else:
-            multiply_transposed(inputs[:, 0 if is_intercept else top :], errors, None, out)
+        if is_intercept or layer or len(bench.zeros):
+            for column in range(top + CHUNK, min(top + 2 * CHUNK, inputs.shape[1]), CACHE_LINE // inputs.itemsize):
+                for row in range(n):  # another core may have written them
+                    simd.prefetch(inputs, (row, column))
+            if goes_on:
+                multiply_transposed(inputs[:, 0 if is_intercept else top :], errors, out, out, None)
+            else:
+                multiply_transposed(inputs[:, 0 if is_intercept else top :], errors, None, out, None)
         if is_last:
             alpha = 0.0 if is_intercept else rule.alpha
             size = _update(rule, bench, start + top * stride, start + bottom * stride, alpha, share, rate)

@@ -16,8 +16,9 @@ from fastml._kernels.network.layout import (
     plan,
     zeros,
 )
-from fastml._kernels.network.passes import ADAM, Bench, Rule, learn, propagate
+from fastml._kernels.network.passes import ADAM, Bench, Rule, gather_sparse, learn, propagate
 from fastml._kernels.pairwise.matrices import Rows
+from fastml._runtime.blas import LARGE_SIDE, quiet_blas
 from fastml._runtime.compile import inlined
 from fastml._runtime.launch import join
 from fastml._runtime.memory import require_memory
@@ -55,7 +56,10 @@ def _train(
             share = 1 / figures[BATCH_WEIGHT] if figures[BATCH_WEIGHT] > 0 else 0.0
             for layer in range(len(levels) - 2):
                 n_chunks, part = levels[layer + 1, CHUNKS_AT] - levels[layer, CHUNKS_AT], (block + layer) % n_blocks
-                for chunk in range(part * n_chunks // n_blocks, (part + 1) * n_chunks // n_blocks):
+                first, last = part * n_chunks // n_blocks, (part + 1) * n_chunks // n_blocks
+                if not (layer or len(bench.zeros)):
+                    gather_sparse(design, order[at:end], first, last, at > start, layout, bench)
+                for chunk in range(first, last):
                     learn(
                         layer, chunk, end - at, at > start, end == stop, share, figures[STEP_RATE], layout, rule, bench
                     )
@@ -102,13 +106,14 @@ class Trainer:
         batch_size: int,
     ) -> None:
         dtype, units = layers[0].dtype, [X.shape[1], *(layer.shape[1] for layer in layers)]
-        n_rows = min(batch_size, MOST_ROWS, max(MOST_VALUES // sum(units), 8))
-        self._layout = layout = plan(units, n_rows, dtype.itemsize)
+        width = units[0] if type(X) is np.ndarray else 0
+        n_rows = min(batch_size, MOST_ROWS, max(MOST_VALUES // (width + sum(units[1:])), 8))
+        self._layout = layout = plan(units, n_rows, dtype.itemsize, not width)
         needed = (4 * layout.levels[-1, WEIGHTS_AT] + 2 * layout.levels[-1, VALUES_AT]) * dtype.itemsize
         require_memory(int(needed), "This network", "Use narrower layers.")
         columns = WEIGHTS_AT, TURNED_AT, WEIGHTS_AT, WEIGHTS_AT, WEIGHTS_AT, VALUES_AT, VALUES_AT
         flats: Any = [zeros(layout, column, dtype) for column in columns]
-        rest = padded_centre(np.zeros(units[0]), dtype), np.ones((n_rows, 1), dtype)
+        rest = padded_centre(np.zeros(width), dtype), np.ones((n_rows, 1), dtype)
         self._bench = Bench(*flats, *rest, np.zeros(n_rows), np.zeros(layout.levels[-1, CHUNKS_AT]))  # type: ignore[call-arg]
         self._data = as_design(X), targets, np.empty(0) if weights is None else weights
         self._rule, self._batch_size, self.n_updates = rule, batch_size, 0
@@ -120,7 +125,9 @@ class Trainer:
 
     def set_layers(self, layers: list[np.ndarray]) -> None:
         for (own, turned), given in zip(self._views, layers, strict=True):
-            own[:], turned[:] = given, given[:-1].T[: len(turned)]
+            own[:] = given
+            if len(turned):
+                turned[:] = given[:-1].T
 
     def epoch(self, order: np.ndarray, rate: float) -> float:
         """Train on these samples in this order, and return the mean of the batches' objectives."""
@@ -152,6 +159,7 @@ def minimise_in_batch(trainer: Trainer, n: int, options: dict[str, Any], report:
         return trainer.epoch(order, 0.0), np.concatenate(trainer.gradient, axis=None, dtype=np.float64)
 
     start = np.concatenate(trainer.layers, axis=None, dtype=np.float64)
-    result = minimize(evaluate, start, method="L-BFGS-B", jac=True, options=options, callback=report)
+    with quiet_blas(LARGE_SIDE):
+        result = minimize(evaluate, start, method="L-BFGS-B", jac=True, options=options, callback=report)
     adopt(result.x)
     return result

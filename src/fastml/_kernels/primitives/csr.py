@@ -1,9 +1,9 @@
 """Sparse rows in kernels: made from a mask; exact distances between two; estimates to many by an inverted index."""
 
-import copy
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.metrics import Cosine, Manhattan, Metric, unit_scale
@@ -25,10 +25,50 @@ def as_csr(matrix: Sparse) -> Csr:
     return Csr(matrix.data, matrix.indices.astype(np.int32, copy=False), matrix.indptr.astype(np.int64, copy=False))
 
 
+@parallel
+def _find_disorder(
+    team: np.ndarray, columns: np.ndarray, starts: np.ndarray, width: int, size: int, out: np.ndarray
+) -> None:
+    """Every fall or repeat among a block's columns must be at the start of a row."""
+    join(team)
+    for block in claim(team):
+        some, n_wrong = starts[block * size : (block + 1) * size + 1], 0
+        for row in range(len(some) - 1):
+            n_wrong |= (some[row] > some[row + 1]) | (some[row] < 0) | (some[row + 1] > len(columns))
+        if not n_wrong and some[0] < some[-1]:
+            own = columns[some[0] : some[-1]]
+            later, n_falls, is_outside = own[1:], 0, not 0 <= own[0] < width
+            for at in range(len(later)):
+                n_falls += later[at] <= own[at]
+                is_outside |= (later[at] < 0) | (later[at] >= width)
+            for row in range(1, len(some) - 1):
+                if some[0] < some[row] < some[row + 1]:
+                    n_falls -= columns[np.uintp(some[row])] <= columns[np.uintp(some[row] - 1)]
+            n_wrong = n_falls + is_outside
+        if n_wrong:
+            out[0] = True
+
+
+def is_canonical(matrix: Sparse) -> bool:
+    """Whether a CSR matrix is sound, with int32 columns that rise within each row, and arrays that kernels can take."""
+    (n, width), columns, starts = matrix.shape, matrix.indices, matrix.indptr
+    if not (
+        all(
+            type(part) is np.ndarray and part.ndim == 1 and part.flags.carray for part in (matrix.data, columns, starts)
+        )
+        and columns.dtype == starts.dtype == np.int32
+        and (len(starts), starts[0], starts[-1], len(matrix.data)) == (n + 1, 0, len(columns), len(columns))
+    ):
+        return False
+    is_wrong, size = np.zeros(1, bool), 2**14 * n // (len(columns) + n) + 1
+    _find_disorder(count_blocks(n, size), 0.3 * len(columns) + 2 * n, columns, starts, width, size, is_wrong)
+    return not is_wrong[0]
+
+
 def with_values(matrix: Sparse, values: np.ndarray) -> Sparse:
-    """A matrix that shares the pattern, which is not checked again."""
-    other = copy.copy(matrix)
-    other.data = values
+    """A CSR array that shares the matrix's pattern, which is not checked again."""
+    other = csr_array.__new__(csr_array)
+    vars(other).update(vars(matrix), data=values)
     return other
 
 
@@ -73,8 +113,6 @@ def expand(metric: Metric, matrix: Sparse) -> Expanded:
 
 def invert(rows: Expanded, n_features: int) -> Csr:
     """The inverted index: for each column, the embedded rows that have it."""
-    from scipy.sparse import csr_array
-
     return as_csr(csr_array(tuple(rows.embedded), shape=(len(rows.terms), n_features)).tocsc())
 
 

@@ -81,9 +81,10 @@ def store_masked(builder: Any, pointer: Any, value: Any, mask: Any) -> None:
     call_llvm(builder, f"masked.store.{type_suffix(value.type)}.p0", ir.VoidType(), value, pointer, INT32(1), mask)
 
 
-def prefetch(builder: Any, pointer: Any) -> None:
+def prefetch(builder: Any, pointer: Any, nearness: int = 3) -> None:
+    """3 is the first cache, and 2 the second."""
     address = builder.bitcast(pointer, cgutils.voidptr_t)
-    call_llvm(builder, "prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))
+    call_llvm(builder, "prefetch.p0", ir.VoidType(), address, INT32(0), INT32(nearness), INT32(1))
 
 
 def compare(builder: Any, relation: str, x: Any, y: Any) -> Any:

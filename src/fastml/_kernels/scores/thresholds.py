@@ -52,6 +52,16 @@ def _merge(scores: np.ndarray, weights: np.ndarray, n_negative: int, counts: Cou
     return n + 1
 
 
+def _nearly_sorting(values: np.ndarray) -> np.ndarray:
+    """`argsort` on the leading bits, with the index in place of the others: a plain sort is several times as fast."""
+    keys, mask = values.astype(np.float64), (1 << len(values).bit_length()) - 1
+    bits = keys.view(np.int64)
+    bits &= ~mask
+    bits |= np.arange(len(bits))
+    keys.sort()
+    return np.bitwise_and(bits, mask, out=bits)
+
+
 def count_thresholds(is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray | None) -> Counts:
     """All are flat and contiguous. Rows of weight 0 give no threshold."""
     if weights is not None and not weights.all():
@@ -65,8 +75,11 @@ def count_thresholds(is_positive: np.ndarray, scores: np.ndarray, weights: np.nd
         if weights is None:
             parted[side].sort()
         else:
-            parted_weights[side] = parted_weights[side].take(parted[side].argsort())
-            parted[side].sort()
+            order = _nearly_sorting(parted[side])
+            if ((ordered := parted[side].take(order))[1:] < ordered[:-1]).any():
+                order = order.take(ordered.argsort(kind="stable"))
+                ordered = parted[side].take(order)
+            parted[side], parted_weights[side] = ordered, parted_weights[side].take(order)
 
     list((each_on_a_thread if n >= THREADS_FROM else map)(sort, (slice(n_negative), slice(n_negative, n))))
     counts = Counts(np.empty(n + 1), np.empty(n + 1), np.zeros(n + 1, scores.dtype))
