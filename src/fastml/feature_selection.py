@@ -1,6 +1,7 @@
 """Score functions for scikit-learn's `SelectKBest` and its relatives."""
 
 import math
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from fastml._kernels.information.discrete import column_entropies
 from fastml._runtime.memory import require_memory
 from fastml._runtime.threads import thread_limit
 
-__all__ = ["mutual_info_classif", "mutual_info_regression", "r_regression"]
+__all__ = ["GeneticSelector", "mutual_info_classif", "mutual_info_regression", "r_regression"]
 NOISE = 1e-10
 FAR_FROM_ZERO = 1000  # standard deviations
 
@@ -176,3 +177,9 @@ def r_regression(X: Any, y: Any, *, center: bool = True, force_finite: bool = Tr
     rows = as_shifted_matrix(X) if centred else as_matrix(X)
     scores = correlations(rows, (as_shifted_target if centred else as_one_target)(y, rows.shape[0]), centred)
     return np.nan_to_num(scores) if finite else scores
+
+
+def __getattr__(name: str) -> Any:
+    if name == "GeneticSelector":  # it loads scikit-learn, which the functions do without
+        return import_module("fastml._selector").GeneticSelector
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,6 +1,5 @@
 """Progress bars."""
 
-from collections import deque
 from collections.abc import Iterable
 
 
@@ -13,13 +12,14 @@ def steps(total: int, label: str | None) -> Iterable[int]:
     return trange(total, desc=label)
 
 
-def counted(job: Iterable[int], total: int, label: str | None) -> None:
-    """Run a job that yields how much of the total it has done, with a bar if there is a label."""
+def counted(job: Iterable[int], total: int | None, label: str | None) -> int:
+    """Run a job that yields how much of the total it has done, with a bar if there is a label. Return the most."""
     if label is None:
-        deque(job, 0)
-        return
+        return max(job, default=0)
     from tqdm import tqdm
 
+    done = 0
     with tqdm(total=total, desc=label) as bar:
         for done in job:
             bar.update(done - bar.n)
+    return done

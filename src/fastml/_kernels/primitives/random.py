@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.simd import signed
 from fastml._runtime.compile import inlined
 
@@ -24,8 +25,32 @@ def uniform(stream: int, number: int) -> float:
 
 
 @inlined
+def below(stream: int, number: int, n: int) -> int:
+    """That value as an integer from 0 to below n, which is less than 2**31."""
+    return (substream(stream, number) & 0xFFFFFFFF) * n >> 32
+
+
+@inlined
+def weighted_choice(stream: int, number: int, running: np.ndarray) -> int:
+    """That value as an index, drawn by the weights whose running sums are given."""
+    wanted, low, n = uniform(stream, number) * running[len(running) - 1], 0, len(running)
+    while n > 1:
+        low, n = low + n // 2 * (running[np.uintp(low + n // 2 - 1)] <= wanted), n - n // 2
+    return low
+
+
+@inlined
+def random_lanes(stream: int, first: int) -> simd.Vec:
+    """32 bits for each of 16 places from `first`, by MurmurHash3's finaliser. They are not those of `substream`."""
+    z = (simd.lane_numbers(16) + first) * 0x9E3779B1 + stream
+    z = (z ^ z >> 16) * 0x85EBCA6B + (stream >> 32)
+    z = (z ^ z >> 13) * 0xC2B2AE35
+    return z ^ z >> 16
+
+
+@inlined
 def shuffle(items: np.ndarray, stream: int) -> None:
     """Fewer than 2**31 items, in place."""
     for turn in range(len(items) - 1):
-        other = np.uintp(turn + ((substream(stream, turn) & 0xFFFFFFFF) * (len(items) - turn) >> 32))
+        other = np.uintp(turn + below(stream, turn, len(items) - turn))
         items[turn], items[other] = items[other], items[turn]

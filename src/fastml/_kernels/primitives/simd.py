@@ -1,6 +1,6 @@
 """Vector operations for kernels.
 
-Vectors take `+ - * /`, comparisons (which give masks), `& | ~` and logical shifts. A scalar operand is converted
+Vectors take `+ - * /`, comparisons (which give masks), `& | ^ ~` and logical shifts. A scalar operand is converted
 to the vector's own type and repeated, so constants need no types. Operators are never fused or reordered.
 Indices are integers or tuples of them, never negative; lanes run along the last axis, which must be contiguous.
 """
@@ -68,6 +68,7 @@ for _name, _emit in {
     "truediv": ir.IRBuilder.fdiv,
     "and": ir.IRBuilder.and_,
     "or": ir.IRBuilder.or_,
+    "xor": ir.IRBuilder.xor,
     "lshift": ir.IRBuilder.shl,
     "rshift": ir.IRBuilder.lshr,
 }.items():

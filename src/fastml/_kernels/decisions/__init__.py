@@ -1,0 +1,1 @@
+"""Markov decision processes: planning on a model, and learning from steps."""
