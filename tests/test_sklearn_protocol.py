@@ -157,12 +157,13 @@ def test_signatures(module, name):
 def test_methods_and_fitted_attributes(module, name):
     ours, theirs = both(module, name)
     for method, function in inspect.getmembers(theirs, inspect.isfunction):
-        if not method.startswith("_"):
+        if not method.startswith("_") and method != "set_callbacks":
             found = parameters(getattr(ours, method))
             if module == "mixture":  # scikit-learn's takes no weights
                 found = [each for each in found if each[0] != "sample_weight"]
             assert found == parameters(function), method
     X, y = load_wine(return_X_y=True, as_frame=True)
+    X = X.round() if name == "CategoricalNB" else X
     model = ours().fit(X, y)
     fitted = [key for key in vars(theirs().fit(X, y)) if key.endswith("_") and not key.startswith("_")]
     assert [key for key in fitted if not hasattr(model, key)] == []

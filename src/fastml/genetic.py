@@ -35,11 +35,10 @@ MESSAGES = (
 )
 
 
-def _as_genome(kind: str, bounds: Any) -> tuple[Genome, np.ndarray, np.ndarray]:
-    """And each gene's least and greatest value."""
+def _as_genome(kind: str, bounds: Any) -> Genome:
     if kind in ("binary", "permutation"):
         lows = np.zeros(n := check_count(f"bounds, the length of a {kind} genome,", bounds), np.int64)
-        return (Integer(lows, lows + 1), lows, lows + 1) if kind == "binary" else (Permutation(), lows, lows + n - 1)
+        return Integer(lows, lows + 1) if kind == "binary" else Permutation(lows, lows + n - 1)
     pairs = as_numbers(np.transpose([bounds.lb, bounds.ub]) if isinstance(bounds, Bounds) else bounds, "bounds")
     if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs):
         raise ValueError(f"bounds must have a pair (low, high) for each gene; its shape is {pairs.shape}.")
@@ -51,13 +50,11 @@ def _as_genome(kind: str, bounds: Any) -> tuple[Genome, np.ndarray, np.ndarray]:
             f"bounds of gene {gene}, {tuple(pairs[gene].tolist())}, must hold a value of the genome, with the low one "
             f"first, and be finite and below {limit:.2g} in size."
         )
-    if kind == "real":
-        return Real(lows, highs), lows, highs
-    lows, highs = lows.astype(np.int64), highs.astype(np.int64)
-    return Integer(lows, highs), lows, highs
+    return Real(lows, highs) if kind == "real" else Integer(lows.astype(np.int64), highs.astype(np.int64))
 
 
-def _as_members(x0: Any, genome: Genome, lows: np.ndarray, highs: np.ndarray, size: int) -> np.ndarray:
+def _as_members(x0: Any, genome: Genome, size: int) -> np.ndarray:
+    lows, highs = genome
     given = np.empty((0, len(lows))) if x0 is None else np.atleast_2d(as_numbers(x0, "x0"))
     if given.shape[1:] != lows.shape or len(given) > size:
         raise ValueError(f"x0 must be from 1 to {size} genomes of {len(lows)} genes; its shape is {given.shape}.")
@@ -152,19 +149,19 @@ def minimize(
     """
     if not callable(objective):
         raise TypeError(f"objective must be a function, got {objective!r}.")
-    kind, lows, highs = _as_genome(check_choice("genome", genome, ("real", "integer", "binary", "permutation")), bounds)
+    kind = _as_genome(check_choice("genome", genome, ("real", "integer", "binary", "permutation")), bounds)
     size, args = check_count("population_size", population_size, 2), args if isinstance(args, tuple) else (args,)
     if (n_elite := check_count("elitism", elitism, 0)) >= size:
         raise ValueError(f"elitism must be below population_size, {size}; got {elitism}.")
     budget = NO_LIMIT if max_evaluations is None else check_count("max_evaluations", max_evaluations, size)
     is_roulette = check_choice("selection", selection, ("tournament", "roulette")) == "roulette"
-    given = _as_members(x0, kind, lows, highs, size)
+    given = _as_members(x0, kind, size)
     plan = Plan(
         as_seed(random_state),
         n_elite,
         0 if is_roulette else check_count("tournament_size", tournament_size),
         check_share("crossover_rate", crossover_rate, closed="both"),
-        min(1 / len(lows), 0.5)
+        min(1 / len(kind.lows), 0.5)
         if mutation_rate is None
         else check_share("mutation_rate", mutation_rate, closed="both"),
         min(check_count("max_generations", max_generations, 0), NO_LIMIT),
@@ -177,7 +174,7 @@ def minimize(
     with thread_limit(n_jobs):
         search = Evolution(kind, plan, size, given)
         if not check_flag("vectorized", vectorized) and is_compiled(objective) and is_plain(args):
-            address, _owner = address_of(objective, lows, args)
+            address, _owner = address_of(objective, kind.lows, args)
             generations = search.run_compiled(address, args, lambda x: objective(x, *args))
         else:
             generations = search.run(_scorer(objective, args, vectorized))

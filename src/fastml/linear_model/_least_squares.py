@@ -186,6 +186,7 @@ class Ridge(_LeastSquares):
     alpha: Any
     max_iter: int | None
     solver: str
+    n_iter_: np.ndarray
 
     def __init__(
         self,

@@ -14,8 +14,8 @@ MUTATION_INDEX = 20
 
 
 @kernel_protocol
-class Genome:
-    """Each method uses the numbers of its own random `stream`."""
+class Genome(NamedTuple("Genome", [("lows", np.ndarray), ("highs", np.ndarray)])):
+    """Each gene's least and greatest value. Each method uses the numbers of its own random `stream`."""
 
     def draw_genes(self, stream: int, child: np.ndarray) -> None:
         """Uniformly."""
@@ -34,7 +34,7 @@ def _polynomial_step(stream: int) -> float:
     return size if substream(stream, 1) & 1 else -size
 
 
-class Real(Genome, NamedTuple("Real", [("lows", np.ndarray), ("highs", np.ndarray)])):
+class Real(Genome):
     """Simulated binary crossover of half the genes, with index 15, and polynomial mutation."""
 
     def draw_genes(self, stream: int, child: np.ndarray) -> None:
@@ -60,7 +60,7 @@ class Real(Genome, NamedTuple("Real", [("lows", np.ndarray), ("highs", np.ndarra
         child[gene] = simd.maximum(simd.minimum(child[gene] + _polynomial_step(stream) * (high - low), high), low)
 
 
-class Integer(Genome, NamedTuple("Integer", [("lows", np.ndarray), ("highs", np.ndarray)])):
+class Integer(Genome):
     """Uniform crossover, and polynomial mutation by at least 1, which flips a gene that has two values."""
 
     def draw_genes(self, stream: int, child: np.ndarray) -> None:
@@ -79,7 +79,7 @@ class Integer(Genome, NamedTuple("Integer", [("lows", np.ndarray), ("highs", np.
         child[gene] = min(value + size, high) if value == low or (value < high and step > 0) else max(value - size, low)
 
 
-class Permutation(Genome, NamedTuple("Permutation", [])):
+class Permutation(Genome):
     """Order crossover, and the reversal of a stretch."""
 
     def draw_genes(self, stream: int, child: np.ndarray) -> None:
