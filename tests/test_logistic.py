@@ -382,3 +382,10 @@ def test_bad_labels_and_weights_are_refused(y, weights, word):
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises((ValueError, TypeError), match=name):
         LogisticRegression(**{name: value}).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(2000, 100, 2), (1000, 60, 4), (150, 1500, 2)])
+def test_columns_that_differ_by_little_are_told_apart(n, d, k):
+    differences, y = make_overlap(n, d, k)
+    X = 1e3 * np.random.default_rng(1).normal(size=(n, 1)) + 1e-2 * differences
+    assert_optimal(LogisticRegression().fit(X, y), X, y)

@@ -23,6 +23,7 @@ THINNING, THINNED_ROWS, THINNED_ROWS_FOR_EACH_WEIGHT = 12, 2000, 25
 ITERATION_STEPS = 100
 TINY_VALUES = 20_000
 LASSO_PASSES = 20
+CORRELATED_EXCESS, CONFIRMING_COST, UNCONFIRMED_SHARE = 4, 10, 1e-6
 
 
 class Objective(NamedTuple):
@@ -102,6 +103,21 @@ class Descent:
         doubt = 1.0 if is_newton else min(max(len(self._falls) / 4, 1), 10) ** 2
         return max((share * min(self.value, 1e4 * unit) + amount) / doubt, self._noise * 1e-3)
 
+    def _is_minimum(self, fall: float) -> bool:
+        """Whether to stop. The diagonal hides what correlated columns can gain along their differences.
+
+        Then a fuller stand-in is ordered to confirm it or, if that costs too much, the goal is far lower.
+        """
+        goal, curvature = self._goal(), self.curvature
+        if fall > goal or curvature.level > DIAGONAL or type(self.sample.X) is not np.ndarray:
+            return fall <= goal
+        if self._secants.excess < CORRELATED_EXCESS:
+            return True
+        if (cost := min(map(curvature.nanoseconds, self._levels))) <= CONFIRMING_COST * self._spent:
+            self._spent, self._has_curvature = max(self._spent, cost), False
+            return fall <= 0
+        return fall <= max(UNCONFIRMED_SHARE * goal, self._tolerance[1], self._noise * 1e-3)
+
     def _lasso_target(self) -> np.ndarray:
         """The minimum of the objective's second-order model: on the Hessian, once sweeps have cost as much as that."""
         sample, shape = self.sample, self.sample.shape
@@ -142,7 +158,7 @@ class Descent:
             step, fall = self._direction()
             if not math.isfinite(fall):
                 raise Unsummable("too large")
-            if fall <= self._goal():
+            if self._is_minimum(fall):
                 self.last_step, self.point = step, self.point + step if fall > 0 else self.point
                 return
             yield fall

@@ -37,6 +37,7 @@ class Secants:
     def __init__(self, size: int) -> None:
         self._pairs = np.empty((min(max(MOST_VALUES // size, LEAST_PAIRS), MOST_PAIRS), 2, size))
         self._numbers, self.n_seen = np.empty((len(self._pairs), 2)), 0
+        self.excess = 0.0  # the most by which the curvature along a step has exceeded the stand-in's, as a ratio
 
     def add(self, step: np.ndarray, change: np.ndarray) -> None:
         if (product := dot(step, change)) > 0:
@@ -53,6 +54,7 @@ class Secants:
         _recur(self._pairs, self._numbers, self.n_seen, True, both[0])
         found = solve(both)
         length = dot(both[1], np.ascontiguousarray(found[1]))
+        self.excess = max(self.excess, length / self._numbers[last, 0])
         vector = found[0] * (self._numbers[last, 0] / length if length > 0 else 1.0)
         _recur(self._pairs, self._numbers, self.n_seen, False, vector)
         return vector
