@@ -389,3 +389,49 @@ def test_columns_that_differ_by_little_are_told_apart(n, d, k):
     differences, y = make_overlap(n, d, k)
     X = 1e3 * np.random.default_rng(1).normal(size=(n, 1)) + 1e-2 * differences
     assert_optimal(LogisticRegression().fit(X, y), X, y)
+
+
+def objective(model, X, y):
+    coef, intercept = model.coef_.astype(np.float64), model.intercept_.astype(np.float64)
+    return reference.logistic_objective(X.astype(np.float64), y, coef, intercept, C=model.C, l1_ratio=model.l1_ratio)
+
+
+@each_k
+@each_dtype
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("row", [0, 7])
+def test_an_outlier_on_its_own_side_changes_nothing(row, l1_ratio, dtype, k):
+    X, y = make_overlap(3000, 20, k)
+    X, others = X.astype(dtype), np.arange(len(X)) != row
+    clean = LogisticRegression(l1_ratio=l1_ratio).fit(X[others], y[others])
+    X[row, np.abs(clean.coef_).max(axis=0).argmax()] = 999_999_999
+    y[row] = clean.predict(X[[row]])[0]
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(X, y)
+    assert objective(model, X, y) <= objective(clean, X, y) * (1 + GAP + np.finfo(dtype).eps)
+
+
+@each_k
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_heavy_tails_fit_no_worse_than_without_their_outliers(l1_ratio, k, rng):
+    X = rng.standard_cauchy((3000, 20)) ** 3
+    y = (X @ rng.normal(size=(20, k)) + 30 * rng.gumbel(size=(3000, k))).argmax(axis=1)
+    usual = np.abs(X).max(axis=1) < 1e5
+    model, other = (LogisticRegression(l1_ratio=l1_ratio).fit(X[rows], y[rows]) for rows in (slice(None), usual))
+    assert objective(model, X, y) <= objective(other, X, y) * (1 + GAP)
+
+
+def test_l1_on_rare_classes_in_float32_is_as_good_as_in_float64(rng):
+    X, y = on_a_grid(100 * rng.normal(size=(3000, 20))), np.zeros(3000, int)
+    y[np.argsort(X[:, 0] + 100 * rng.normal(size=3000))[-18:]] = np.arange(1, 7).repeat(3)
+    single, double = (LogisticRegression(C=1e4, l1_ratio=1).fit(X.astype(each), y) for each in ("f4", "f8"))
+    assert_allclose(objective(single, X, y), objective(double, X, y), GAP + np.finfo(np.float32).eps)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+def test_l1_on_nearly_collinear_columns_converges_by_default(l1_ratio, rng):
+    differences, y = make_overlap(3000, 20)
+    X = 1e3 * rng.normal(size=(3000, 1)) + 1e-2 * differences
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(X, y)
+    slopes = (model.predict_proba(X)[:, 1] - y) @ X + (1 - l1_ratio) * model.coef_[0]
+    assert np.abs(slopes).max() <= l1_ratio + 1e-3
+    assert model.n_iter_[0] <= 10

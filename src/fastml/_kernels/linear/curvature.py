@@ -137,6 +137,10 @@ class Curvature:
         if self._dtype.itemsize == 4 and min(factor.diagonal().min() for factor in self._solver.factors) < 1e-2:
             self._dtype = np.dtype(np.float64)
 
+    def drop_shortcuts(self) -> None:
+        """Multiply all rows from now on, in float64. An outlier can shape the Hessian with very little weight."""
+        self._neglected, self._dtype = 0.0, np.dtype(np.float64)
+
     def adopt(self, other: "Curvature", ratio: float) -> None:
         """Take over that of a sample with fewer rows by this ratio."""
         self.level, self._solver, self._shares, self._dtype = other.level, other._solver, other._shares, other._dtype

@@ -32,8 +32,10 @@ def minimise_lasso(hessian: np.ndarray, slope: np.ndarray, costs: np.ndarray, st
     Sweeps find which coordinates are zero. They are slow on correlated columns, so the others are then solved together.
     """
     point, slope, gained = start.copy(), slope.copy(), 0.0
+    crosses = np.zeros(0, bool)
     for _ in range(MOST_ROUNDS):
-        gain = _sweep(hessian, costs, point, slope)
+        has_swept = not crosses.any()  # a sweep would undo the new zeros before the others had settled
+        gain = _sweep(hessian, costs, point, slope) if has_swept else 0.0
         free = np.flatnonzero(((point != 0) | (costs == 0)) & (hessian.diagonal() > 0))
         if not len(free):
             break
@@ -50,6 +52,6 @@ def minimise_lasso(hessian: np.ndarray, slope: np.ndarray, costs: np.ndarray, st
         point[free] += step
         slope += step @ hessian[free]
         gained += (gain := gain - step @ pull)
-        if gain <= 1e-6 * gained and not crosses.any():
+        if gain <= 1e-6 * gained and has_swept and not crosses.any():
             break
     return point

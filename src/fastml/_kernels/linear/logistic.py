@@ -21,8 +21,8 @@ from fastml._kernels.primitives.csr import Csr
 ADVANCE_PASSES = 3  # what the stand-in may cost before any step
 THINNING, THINNED_ROWS, THINNED_ROWS_FOR_EACH_WEIGHT = 12, 2000, 25
 ITERATION_STEPS = 100
-TINY_VALUES = 20_000
-LASSO_PASSES = 20
+TINY_VALUES, STUCK_SHARE = 20_000, 1e-4
+LASSO_PASSES, QUICK_STEPS, LEAST_DAMPING = 20, 10, 1e-9
 CORRELATED_EXCESS, CONFIRMING_COST, UNCONFIRMED_SHARE = 4, 10, 1e-6
 
 
@@ -48,8 +48,11 @@ class Descent:
         self._levels = (FULL,) if width == 1 else (FULL, BLOCKS)
         self._spent = self._spent_since = 0.0
         self._falls: list[float] = []
-        self._noise = 16 * float(np.finfo(sample.dtype).eps) * objective.mean_cost * math.sqrt(sample.n_rows)
+        self._noise = self._rounding()
         self._columns: Csr | None = None
+        self._first_diagonal: np.ndarray | None = None
+        self._damping = 0.0  # the share of that which shortens L1 steps, after some have gone much too far
+        self.is_stuck = False
         self._secants, self.last_step = Secants(start.size), np.zeros(start.size)
         self.value, self._gradient, self._is_kept = math.inf, self.last_step, False
 
@@ -79,6 +82,15 @@ class Descent:
         sizes = dot(self._lasso, np.abs(point)) if self._is_lasso else 0.0
         return loss + 0.5 * dot(pull, point) + sizes, gradient.ravel() + pull
 
+    def _widen(self) -> None:
+        """Sum in float64 from now on. The rounding of float32 would hide what short steps gain."""
+        self.sample = self.curvature.sample = self.sample.widened()
+        self._noise = self._rounding()
+        self.value, self._gradient = self._evaluate(self.point, True)
+
+    def _rounding(self) -> float:
+        return 16 * float(np.finfo(self.sample.dtype).eps) * self.objective.mean_cost * math.sqrt(self.sample.n_rows)
+
     def _affordable_level(self) -> int:
         budget = max(self._spent, ADVANCE_PASSES * self._pass)
         budget = max(budget, self.curvature.nanoseconds(self.curvature.level))
@@ -103,6 +115,18 @@ class Descent:
         doubt = 1.0 if is_newton else min(max(len(self._falls) / 4, 1), 10) ** 2
         return max((share * min(self.value, 1e4 * unit) + amount) / doubt, self._noise * 1e-3)
 
+    def _is_held_back(self, step: np.ndarray, fall: float) -> bool:
+        """Whether outliers lend the step its curvature, which fades as they move. What lies beyond is unknown.
+
+        That takes a pass to find out, so it is not asked where a few steps have converged fast.
+        """
+        falls, sample = self._falls, self.sample
+        if not (self._is_lasso or self.objective.ridge.any()):  # separable rows would escape for ever
+            return False
+        if fall <= self._noise * 1e-3 or not falls or (len(falls) < QUICK_STEPS and fall < 0.03 * falls[-1]):
+            return False
+        return sample.escapes(self.point.reshape(sample.shape), step.reshape(sample.shape))
+
     def _is_minimum(self, fall: float) -> bool:
         """Whether to stop. The diagonal hides what correlated columns can gain along their differences.
 
@@ -124,7 +148,10 @@ class Descent:
         if self.curvature.nanoseconds(FULL) <= max(LASSO_PASSES * self._pass, self._spent_since):
             turned = [each.reshape(shape).T.ravel() for each in (self._gradient, self._lasso, self.point)]
             self.curvature.level = FULL
-            return minimise_lasso(self.curvature.hessian(), *turned).reshape(shape[::-1]).T.ravel()
+            hessian = self.curvature.hessian()
+            self._first_diagonal = hessian.diagonal().copy() if self._first_diagonal is None else self._first_diagonal
+            hessian.ravel()[:: len(hessian) + 1] += self._damping * self._first_diagonal
+            return minimise_lasso(hessian, *turned).reshape(shape[::-1]).T.ravel()
         self._columns = self._columns or as_columns(sample.X, sample.centre)
         terms = self._gradient, self._ridge, self._lasso, self.point
         target, n_read = sweep_to_minimum(self._columns, *sample.row_curvatures(), *terms, self._goal())
@@ -156,11 +183,16 @@ class Descent:
             raise Unsummable("too large")
         while not (self.is_separable() and self.value < 1e-4 * self.objective.least_cost):
             step, fall = self._direction()
+            if self._is_lasso and self._damping and fall <= self._goal():
+                self._damping = 0.0
+                continue
             if not math.isfinite(fall):
                 raise Unsummable("too large")
             if self._is_minimum(fall):
-                self.last_step, self.point = step, self.point + step if fall > 0 else self.point
-                return
+                if not self._is_held_back(step, fall):
+                    self.last_step, self.point = step, self.point + step if fall > 0 else self.point
+                    return
+                self._has_curvature, self._secants.n_seen = False, 0  # both remember curvature that has faded
             yield fall
             self._falls.append(fall)
             length, noise = 1.0, 8 * EPSILON * self.value + self._noise
@@ -170,13 +202,24 @@ class Descent:
                 if value <= self.value + noise - 1e-4 * length * fall:
                     break
                 if length * fall < 1e-3 * noise:
-                    return
+                    if self.sample.dtype.itemsize == 8:
+                        self.is_stuck = fall > STUCK_SHARE * self.value + noise
+                        return
+                    point, value, gradient, length = self.point, self.value, self._gradient, 0.0
+                    break
                 best = 0.5 * length * fall / (value - self.value + length * fall)
                 length *= min(max(best, 0.1), 0.5) if best == best else 0.1
             if not self._is_lasso:
                 self._secants.add(point - self.point, gradient - self._gradient)
             self._spent_since += self._pass * ADVANCE_PASSES * (length < 0.2)
+            if length < 0.02 or (self._is_lasso and len(self._falls) == QUICK_STEPS):
+                self.curvature.drop_shortcuts()
             self.point, self.value, self._gradient = point, value, gradient
+            self._damping = (
+                max(10 * self._damping, LEAST_DAMPING) if length < 0.1 else self._damping / 10 ** (length == 1)
+            )
+            if length < 0.02 and self.sample.dtype.itemsize == 4:
+                self._widen()
 
 
 def iterate(descent: Descent, tol: float) -> Iterator[None]:

@@ -8,7 +8,6 @@ from fastml._kernels.linear.conjugate import shift_full_columns
 from fastml._kernels.linear.logistic import Descent, Objective, iterate
 from fastml._kernels.linear.logistic_pass import LogisticSample
 from fastml._kernels.linear.moments import Unsummable
-from fastml._kernels.linear.scores import linear_scores, probabilities
 from fastml._kernels.pairwise.matrices import Rows
 from fastml._runtime.progress import steps
 
@@ -34,23 +33,9 @@ class LogisticFit(NamedTuple):
 
 
 def _centre(X: np.ndarray) -> np.ndarray:
-    """Near the means, exact for a constant column, and a value of X's dtype."""
+    """A middle value of each column, which outliers cannot drag away."""
     some = X[:: len(X) // CENTRE_ROWS + 1]
-    with np.errstate(invalid="ignore", over="ignore"):
-        return (some[0] + (some - some[0]).mean(axis=0, dtype=np.float64)).astype(X.dtype).astype(np.float64)
-
-
-def _escapes(X: Rows, costs: np.ndarray | None, point: np.ndarray, step: np.ndarray) -> bool:
-    """Whether a last step, which gained nothing, still moved the scores of the rows that shaped it.
-
-    Near a minimum it does not. Where rows can be parted ever more surely, each step moves theirs by about 1.
-    """
-    scores, moves = (linear_scores(X, np.ascontiguousarray(each[:-1].T), each[-1].copy()) for each in (point, step))
-    chances = probabilities(scores)
-    moves = moves if moves.shape[1] > 1 else np.hstack([np.zeros_like(moves), moves])
-    squares = np.square(moves - np.einsum("ij,ij->i", chances, moves)[:, None])
-    chances *= squares if costs is None else squares * costs[:, None]
-    return bool(np.einsum("ij,ij->", chances, squares) > 0.01 * chances.sum())
+    return np.sort(some, axis=0)[len(some) // 2].astype(np.float64)
 
 
 def fit_logistic(
@@ -89,11 +74,10 @@ def fit_logistic(
     except FloatingPointError:
         raise Unsummable("too large") from None
     point, step = (each.reshape(n + 1, width) for each in (descent.point, descent.last_step))
-    point[:-1] = point[:-1].astype(X.dtype)  # as they are stored, so that the intercepts can make up for that
-    for each in (point, step):
-        each[-1] -= centre @ each[:-1]
-    point[-1] -= point[-1].mean() if width > 1 else 0
     is_separable = not (settings.ridge or settings.lasso) and (
-        descent.is_separable() or _escapes(X, costs, point, step)
+        descent.is_separable() or descent.sample.escapes(point, step)
     )
-    return LogisticFit(point, max(n_iter, min(settings.max_iter, 1)), converged, is_separable)
+    point[:-1] = point[:-1].astype(X.dtype)  # as they are stored, so that the intercepts can make up for that
+    point[-1] -= centre @ point[:-1]
+    point[-1] -= point[-1].mean() if width > 1 else 0
+    return LogisticFit(point, max(n_iter, min(settings.max_iter, 1)), converged and not descent.is_stuck, is_separable)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastml._kernels.linear.design import Design, as_design, count_parts, padded_centre, row_nanoseconds
 from fastml._kernels.linear.gram import Weighings, gram_nanoseconds, product_dtype, sum_products
+from fastml._kernels.linear.scores import linear_scores, probabilities
 from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.primitives import simd
 from fastml._kernels.primitives.activations import lower_to_zero, natural_log, normalise_powers, sigmoid
@@ -18,6 +19,7 @@ from fastml._runtime.launch import claim, join, parallel
 from fastml._runtime.memory import aligned_empty, scratch
 
 MOST_BLOCK, BLOCK_VALUES = 96, 2048
+FAR_MOVE = 0.1
 ONE = np.ones(1)
 
 
@@ -125,11 +127,19 @@ class LogisticSample:
     Two classes have one output. Each method gives sums over the rows, so that those of several chunks add up.
     """
 
-    def __init__(self, X: Rows, labels: np.ndarray, costs: np.ndarray | None, centre: np.ndarray, width: int) -> None:
+    def __init__(
+        self,
+        X: Rows,
+        labels: np.ndarray,
+        costs: np.ndarray | None,
+        centre: np.ndarray,
+        width: int,
+        is_wide: bool = False,
+    ) -> None:
         (self.n_rows, n), self.X, self.centre, self._costs = X.shape, X, centre, costs
         is_dense, self.shape = type(X) is np.ndarray, (n + 1, width)
         self._design, self._kept = as_design(X), np.empty(0)
-        is_usual = costs is None or 1e-10 < costs.max() < 1e10
+        is_usual = not is_wide and (costs is None or 1e-10 < costs.max() < 1e10)
         dtype = self.dtype = product_dtype(X) if width > 1 and is_dense and is_usual else np.dtype(np.float64)
         self._rows = Labelled(
             padded_centre(centre if is_dense else centre[:0], dtype), labels, ONE[:0] if costs is None else costs
@@ -154,6 +164,10 @@ class LogisticSample:
             X, self._rows.labels[rows], None if costs is None else costs[rows], self.centre, self.shape[1]
         )
 
+    def widened(self) -> "LogisticSample":
+        """The same rows, multiplied in float64."""
+        return LogisticSample(self.X, self._rows.labels, self._costs, self.centre, self.shape[1], is_wide=True)
+
     def _sum(self, point: np.ndarray, squared: bool, kept: np.ndarray) -> tuple[float, np.ndarray]:
         totals, n = self._totals, len(point) - 1
         launch = len(totals), self.pass_nanoseconds, self._design, self._rows
@@ -177,6 +191,24 @@ class LogisticSample:
         if keeps and not len(self._kept):
             self._kept = np.empty(self.n_rows * self.shape[1])
         return self._sum(point, False, self._kept if keeps else self._kept[:0])
+
+    def escapes(self, point: np.ndarray, step: np.ndarray) -> bool:
+        """Whether a step that gains next to nothing still moves the scores of the rows that shaped it.
+
+        Near a minimum it does not. Where rows can be parted ever more surely, each step moves theirs by about 1.
+        """
+        moves = self._score(step)
+        if max(moves.max(), -moves.min()) < FAR_MOVE / 2:
+            return False
+        chances = probabilities(self._score(point))
+        moves = moves if moves.shape[1] > 1 else np.hstack([np.zeros_like(moves), moves])
+        squares = np.square(moves - np.einsum("ij,ij->i", chances, moves)[:, None])
+        chances *= squares if self._costs is None else squares * self._costs[:, None]
+        return bool(np.einsum("ij,ij->", chances, squares) > FAR_MOVE**2 * chances.sum())
+
+    def _score(self, point: np.ndarray) -> np.ndarray:
+        shift = np.einsum("i,ij->j", self.centre, point[:-1]) if type(self.X) is np.ndarray else 0.0
+        return linear_scores(self.X, np.ascontiguousarray(point[:-1].T), point[-1] - shift)
 
     def _probabilities(self) -> np.ndarray:
         width = self.shape[1]
