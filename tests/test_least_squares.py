@@ -408,3 +408,14 @@ def test_the_example_finds_the_curve_and_the_overlapping_labels():
     assert line < 0.9 < 0.97 < parabola
     assert softmax < 0.6 < 0.75 < separate
     assert "speed^2" in output
+
+
+def test_a_column_that_explains_nearly_all_does_not_end_the_sparse_iteration(rng):
+    n, k = 20_000, 500
+    categories, prices = np.minimum(rng.zipf(1.3, n), k) - 1, np.exp(10 + rng.normal(size=(n, 1)))
+    X = sp.hstack([sp.csr_array((np.ones(n), (np.arange(n), categories))), prices], "csr")
+    y = prices[:, 0] + rng.normal(size=k)[categories] + 0.3 * rng.normal(size=n)
+    iterated, direct = Ridge().fit(X, y), Ridge().fit(X.toarray(), y)
+    assert iterated.solver_ == "sparse_cg"
+    errors = [np.square(model.predict(X) - y).mean() for model in (iterated, direct)]
+    assert errors[0] <= 1.1 * errors[1]

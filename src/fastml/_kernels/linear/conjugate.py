@@ -12,6 +12,7 @@ from fastml._kernels.primitives.metrics import LANES
 from fastml._runtime.launch import claim, join, parallel
 
 DIRECT_COLUMNS, DIRECT_PRODUCTS = 256, 4e9
+LEAST_LEFT = 1e-8
 ODD_SIZE = 16  # a column whose values are this much larger or smaller than is usual must be in other units
 
 
@@ -46,7 +47,10 @@ def _apply_scatter(
 
 
 def solve_iteratively(sample: Sample, alphas: np.ndarray, centred: bool, tol: float, max_iter: int) -> Solution:
-    """Until the slope, on columns in like units, is `tol` times that at zero."""
+    """Until the slope, on columns in like units, is `tol` times that at zero.
+
+    A column in odd units may explain most of a target and hide the rest. Then `tol` shrinks with the residuals.
+    """
     (X, centre), n = shift_full_columns(sample.X) if centred else (sample.X, 0), sample.n_features
     weights = np.ones(sample.n_rows) if sample.weights is None else sample.weights
     means, design, nanoseconds = (
@@ -64,6 +68,7 @@ def solve_iteratively(sample: Sample, alphas: np.ndarray, centred: bool, tol: fl
     usual = np.median(sizes[sizes > 0]) if sizes.any() else 1.0
     # Scaling the other columns too would pick another answer than the shortest, where they are collinear.
     units = np.where((sizes > 0) & ((sizes > ODD_SIZE**2 * usual) | (sizes * ODD_SIZE**2 < usual)), sizes / usual, 1)
+    has_odd_units = (units != 1).any()
     totals = np.empty((count_parts(nanoseconds, 2e4 + 8 * n), n + LANES))
     found, n_steps, converged = np.zeros((len(alphas), n)), np.zeros(len(alphas), np.int64), True
     for number, (alpha, solution) in enumerate(zip(alphas, found, strict=True)):
@@ -71,12 +76,17 @@ def solve_iteratively(sample: Sample, alphas: np.ndarray, centred: bool, tol: fl
         slope = X.T @ (targets[:, number] * np.sqrt(weights))
         direction = slope * inverse
         first = size = np.einsum("i,i->", slope, direction)
-        while size > max(tol * tol, 1e-30) * first and n_steps[number] < max_iter:
+        goal = max(tol * tol, 1e-30) * first
+        whole = left = np.einsum("i,i->", targets[:, number], targets[:, number])
+        while size > goal and n_steps[number] < max_iter:
             _apply_scatter(
                 len(totals), nanoseconds, design, weights, direction, np.einsum("i,i->", means, direction), totals
             )
             change = totals[:, :n].sum(axis=0) + alpha * direction
             length = size / np.einsum("i,i->", direction, change)
+            if has_odd_units:
+                left -= length * size
+                goal = max(tol * tol * max(left / whole, LEAST_LEFT), 1e-30) * first
             solution += length * direction
             slope -= length * change
             before, size = size, np.einsum("i,i->", slope, scaled := slope * inverse)
