@@ -118,3 +118,29 @@ def test_clusters_and_itemsets_are_the_same_on_avx2_with_bounds_checks(tmp_path)
             print(frequent_patterns.frequent_itemsets(baskets, min_count=3, max_len=4).counts.sum())
     """
     assert run_python(script, FASTML_CACHE_DIR=tmp_path, NUMBA_BOUNDSCHECK=1, **target(AVX2)) == run_python(script)
+
+
+@pytest.mark.parametrize("features", [SSE2, AVX2], ids=["sse2", "avx2"])
+def test_linear_models_bayes_networks_and_scores_are_the_same_with_bounds_checks(features, tmp_path):
+    if not CPU_FEATURES.issuperset(features.split(",")):
+        pytest.skip("this CPU cannot run it")
+    script = """
+        import numpy as np, scipy.sparse as sp
+        from fastml import decomposition, linear_model, metrics, naive_bayes, neural_network
+        rng = np.random.default_rng(0)
+        X = rng.poisson(0.2, (1203, 67)).astype(float)
+        y = (X @ rng.normal(size=(67, 5)) + rng.gumbel(size=(1203, 5))).argmax(axis=1)
+        for rows in (X, sp.csr_array(X)):
+            print(linear_model.Ridge().fit(rows, y).score(rows, y))
+            print(np.abs(decomposition.PCA(3).fit_transform(rows)).mean())
+            for labels, ratio in ((y > 1, 0), (y, 0), (y, 1)):
+                model = linear_model.LogisticRegression(l1_ratio=ratio, tol=1e-9).fit(rows, labels)
+                print(metrics.log_loss(labels, model.predict_proba(rows)))
+            model = neural_network.MLPClassifier((19, 7), random_state=0).partial_fit(rows, y, classes=range(5))
+            print(metrics.log_loss(y, model.predict_proba(rows)))
+        for model in (naive_bayes.GaussianNB(), naive_bayes.MultinomialNB(), naive_bayes.CategoricalNB()):
+            print(metrics.log_loss(y, model.fit(X, y).predict_proba(X)))
+        print(metrics.roc_auc_score(y > 1, X[:, 0]), metrics.r2_score(y, X[:, 0]))
+    """
+    found = run_python(script, FASTML_CACHE_DIR=tmp_path, NUMBA_BOUNDSCHECK=1, **target(features))
+    assert list(map(float, found.split())) == pytest.approx(list(map(float, run_python(script).split())), rel=1e-6)
