@@ -18,6 +18,7 @@ from fastml._inputs.parameters import as_seed, check_count, check_rate
 from fastml.genetic import minimize
 
 TIE = 1e-12  # of the score, for each column, so that the fewer win a tie
+TINY = 1e-300  # does the same for a score of 0
 
 
 def _take_columns(X: Any, columns: np.ndarray) -> Any:
@@ -98,6 +99,8 @@ class GeneticSelector(SelectorMixin, MetaEstimatorMixin, Estimator):
 
     def fit(self, X: Any, y: Any = None, groups: Any = None, **params: Any) -> Self:
         """Search. `groups` goes to the splitter, and `params`, such as `sample_weight`, to the estimator's `fit`."""
+        if y is None and get_tags(self).target_tags.required:
+            raise ValueError("GeneticSelector requires y to be passed, but the target y is None.")
         table, names = X if is_frame(X) else X.tocsr() if issparse(X) else as_array(X, "X"), feature_names(X)
         check_shape(table.shape, "X")
         n, cost = table.shape[1], check_rate("feature_cost", self.feature_cost, True)
@@ -125,7 +128,7 @@ class GeneticSelector(SelectorMixin, MetaEstimatorMixin, Estimator):
             )
             scores.update(zip(new, (float(each.mean()) for each in found), strict=True))
             means, sizes = np.array([scores[mask.tobytes()] for mask in masks]), masks.sum(axis=1)
-            return (cost + TIE * np.abs(np.nan_to_num(means))) * sizes - means
+            return (cost + TINY + TIE * np.abs(np.nan_to_num(means))) * sizes - means
 
         with Parallel(self.n_jobs) as workers:
             result = minimize(

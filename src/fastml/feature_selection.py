@@ -19,7 +19,7 @@ from fastml._kernels.information.discrete import column_entropies
 from fastml._runtime.memory import require_memory
 from fastml._runtime.threads import thread_limit
 
-__all__ = ["GeneticSelector", "mutual_info_classif", "mutual_info_regression", "r_regression"]
+__all__ = ["GeneticSelector", "mutual_info_classif", "mutual_info_regression", "r_regression"]  # noqa: F822
 NOISE = 1e-10
 FAR_FROM_ZERO = 1000  # standard deviations
 

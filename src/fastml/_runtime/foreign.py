@@ -30,10 +30,15 @@ def _returning_float(function: Any) -> Any:
 def address_of(function: Any, x: np.ndarray, args: tuple[Any, ...]) -> tuple[int, Any]:
     """Of `function(x, *args)` for such arguments; and the object that keeps the code there alive."""
     caller, kinds = _returning_float(function), (numba.typeof(x), numba.typeof(args))
-    caller.compile(kinds)
+    if kinds not in caller.overloads:
+        signature = numba.typeof(function).get_call_type(function.typingctx, (kinds[0], *kinds[1]), {})
+        if signature is None or not isinstance(signature.return_type, types.Float | types.Integer | types.Boolean):
+            raise TypeError(
+                f"The objective must take an array of {x.dtype} and args, and return one real number; it is compiled "
+                f"as {function.nopython_signatures}."
+            )
+        caller.compile(kinds)
     result = caller.overloads[kinds]
-    if result.signature.return_type != types.float64:
-        raise TypeError(f"The objective must return one number, but returns {result.signature.return_type}.")
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name), caller
 
 

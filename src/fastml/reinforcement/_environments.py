@@ -38,6 +38,8 @@ def from_gymnasium(env: Any) -> tuple[coo_array, np.ndarray]:
     n, n_actions = len(table), len(next(iter(table.values())))
     if set(table) != set(range(n)) or any(set(row) != set(range(n_actions)) for row in table.values()):
         raise ValueError("The table must number its states from 0, and have the same actions from 0 in each.")
+    if any(not (ends or to in table) for row in table.values() for each in row.values() for _, to, _, ends in each):
+        raise ValueError("The table must number its states from 0, and lead to no others.")
     steps = [
         (state, action, n if ends else following, chance, reward)
         for state, row in table.items()

@@ -40,7 +40,10 @@ def _sweep(
     team: np.ndarray, stages: np.ndarray, design: Design, scales: np.ndarray, rewards: np.ndarray, discount: float,
     improves: bool, span: float, board: Board, taken: np.ndarray, extremes: np.ndarray,
 ) -> None:  # fmt: skip
-    """Until the changes lie within `span` of each other. Unless it `improves`, the policy stays. Ties go to the first."""
+    """Until the changes lie within `span` of each other. Only if it `improves` does the policy change.
+
+    Ties go to the first action.
+    """
     thread, n_states, n_blocks, counters, figures = (
         join(team),
         len(board.policy),
@@ -56,7 +59,7 @@ def _sweep(
         old, new = board.values[counters[N_SWEEPS] & 1], board.values[~counters[N_SWEEPS] & 1]
         low, high, size, drift = np.inf, -np.inf, 0.0, figures[DRIFT]
         for state in range(unsigned(block * n_states // n_blocks), unsigned((block + 1) * n_states // n_blocks)):
-            first = np.int64(state) * n_actions
+            first: Any = np.int64(state) * n_actions
             if improves and drift >= board.safe_until[state]:
                 best, second, chosen = -np.inf, -np.inf, 0
                 for action in range(n_actions):
@@ -66,8 +69,9 @@ def _sweep(
                     best, second = simd.maximum(best, value), simd.maximum(second, simd.minimum(best, value))
                 board.policy[state], board.safe_until[state] = chosen, drift + (best - second)
             else:
-                pair = unsigned(first + board.policy[state])
-                best = rewards[pair] + discount * scales[pair] * design.dot_short_row(np.int64(pair), old)
+                row = first + board.policy[state]
+                pair = unsigned(row)
+                best = rewards[pair] + discount * scales[pair] * design.dot_short_row(row, old)
             new[state], size = best, simd.maximum(size, abs(best))
             low, high = simd.minimum(low, best - old[state]), simd.maximum(high, best - old[state])
         extremes[block, LOW], extremes[block, HIGH], extremes[block, SIZE] = low, high, size
@@ -152,6 +156,8 @@ class Planner:
     def values(self) -> tuple[np.ndarray, float]:
         """The last, moved to the middle of their bounds unless they are near enough; and a bound on their error."""
         low, high = (self.board.figures[:SIZE] * self._reach).tolist()
-        shift = 0.0 if max(-low, high) <= self._tol else (low + high) / 2
-        error = max(high - shift, shift - low, EPSILON * self.board.figures[SIZE] / (1 - self._discount))
+        # The bounds can be exact, as at a final state, so the rounding of the last sweep must be added to them.
+        rounding = 2 * EPSILON * (self.board.figures[SIZE] / (1 - self._discount) + max(-low, high))
+        shift = 0.0 if max(-low, high) + rounding <= self._tol else (low + high) / 2
+        error = max(high - shift, shift - low) + rounding
         return self.board.values[self.board.counters[N_SWEEPS] & 1] + shift, float(error)
