@@ -21,6 +21,7 @@ def test_after_warmup_nothing_compiles():
         import numba.core.event, numpy as np, scipy.sparse
         from fastml import cluster, ensemble, feature_selection, frequent_patterns, information, metrics
         from fastml import decomposition, linear_model, mixture, naive_bayes, neighbors, neural_network, svm, tree
+        from fastml import genetic, reinforcement
         with numba.core.event.install_recorder("numba:compile") as recorder:
             for dtype in ("f4", "f8"):
                 for n, d in ((30, 3), (5000, 2), (6000, 11), (3000, 100)):
@@ -61,6 +62,11 @@ def test_after_warmup_nothing_compiles():
                             metrics.log_loss(y, model.fit(X, y).predict_proba(X)), metrics.f1_score(y > 0, y > 1)
                 naive_bayes.GaussianNB().fit(dense, y).predict(dense), metrics.roc_auc_score(y > 0, dense[:, 0])
                 ensemble.LPBoostClassifier().fit(dense[:30, :2], np.arange(30) % 2).predict(dense[:, :2])
+                for P in (np.full((9, 2, 9), 1 / 9, dtype), np.eye(99, dtype=dtype)[:, None]):
+                    for name in ("value_iteration", "policy_iteration", "q_learning", "sarsa"):
+                        getattr(reinforcement, name)(P, P, discount=0.9)
+            for genome, bounds in (("real", [(0, 1)]), ("integer", [(0, 5)] * 3), ("binary", 40), ("permutation", 7)):
+                genetic.minimize(np.std, bounds, genome=genome, selection="roulette", max_generations=2)
             for baskets in (dense > 0.5, [range(n % 7, 3000, 500 + n) for n in range(900)]):
                 for kind in ("maximal", "all"):
                     found = frequent_patterns.frequent_itemsets(baskets, min_count=2, max_len=2, kind=kind)

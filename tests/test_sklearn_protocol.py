@@ -26,6 +26,7 @@ from fastml.cluster import (
     KMedoids,
     MiniBatchKMeans,
 )
+from fastml.feature_selection import GeneticSelector
 from fastml.mixture import GaussianMixture
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, LVQClassifier, NearestNeighbors
 from fastml.svm import SVC, SVR, LinearSVC
@@ -132,6 +133,7 @@ def expected_failures(estimator):
         *(getattr(naive_bayes, name)() for name in naive_bayes.__all__),
         neural_network.MLPClassifier(),
         neural_network.MLPRegressor(),
+        GeneticSelector(DecisionTreeRegressor(max_depth=2), cv=2, population_size=4, max_generations=1),
     ],
     expected_failed_checks=expected_failures,
 )

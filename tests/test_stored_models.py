@@ -21,6 +21,7 @@ import fastml
 from fastml import cluster, decomposition, ensemble, linear_model, naive_bayes, neural_network
 from fastml._estimator import FORMAT
 from fastml.cluster import KMeans, MiniBatchKMeans
+from fastml.feature_selection import GeneticSelector
 from fastml.mixture import GaussianMixture
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, LVQClassifier, NearestNeighbors
 from fastml.svm import SVC, SVR, LinearSVC
@@ -60,6 +61,7 @@ SAMPLES = {
     "SVC-linear": (SVC(kernel="linear"), X, LABELS == "ash"),
     "SVR": (SVR(kernel="poly", degree=2), X.astype(np.float32), X[:, 0]),
     "LinearSVC": (LinearSVC(), FRAME, LABELS),
+    "GeneticSelector": (GeneticSelector(DecisionTreeClassifier(max_depth=2), cv=2, random_state=0), FRAME, LABELS),
 }
 CLUSTERINGS = {
     "DBSCAN": (cluster.DBSCAN(25, min_samples=3), FRAME, None),
@@ -89,13 +91,18 @@ for name in ensemble.__all__:
     model = getattr(ensemble, name)()
     model.set_params(**({} if "LP" in name else {key: FEW[key] for key in FEW.keys() & model.get_params()}))
     SAMPLES[name] = model, RAW, LABELS if "Classifier" in name else X[:, 0]
-RECORDED = [*ensemble.__all__, *CLUSTERINGS, *SUMS, *(name for name in SAMPLES if "SV" in name)]
+RECORDED = [*ensemble.__all__, *CLUSTERINGS, *SUMS, "GeneticSelector", *(name for name in SAMPLES if "SV" in name)]
 each_sample = pytest.mark.parametrize("name", SAMPLES)
 
 
 def fitted(name):
     model, rows, y = SAMPLES[name]
     return getattr(clone(model), "partial_fit" if name == "MiniBatchKMeans" else "fit")(rows, y)
+
+
+def classes_in(model):
+    """Its own, and that of an estimator that it was given."""
+    return [type(each) for each in (model, *model.get_params().values()) if isinstance(each, BaseEstimator)]
 
 
 def later_answers(model, queries):
@@ -115,7 +122,7 @@ def answers(model, queries):
     methods = [name for name in ("predict", "predict_proba", "decision_function", "apply") if hasattr(model, name)]
     names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_") and hasattr(model, name)]
     found = {name: getattr(model, name)(queries) for name in methods} | {name: getattr(model, name) for name in names}
-    if type(model).__name__ in SUMS:
+    if type(model).__name__ in (*SUMS, "GeneticSelector"):
         found |= later_answers(model, queries)
         for name in {"coefs_", "intercepts_", "category_count_", "feature_log_prob_"} & found.keys():
             found[name] = np.concatenate(found[name], axis=None)
@@ -181,8 +188,8 @@ def test_the_state_has_not_changed_without_a_new_format(name):
 def test_only_the_public_class_and_numpy_are_named(name):
     model = fitted(name)
     names = [argument for code, argument, _ in pickletools.genops(pickle.dumps(model, 3)) if code.name == "GLOBAL"]
-    public = f"fastml.{type(model).__module__.split('.')[1]} {type(model).__name__}"
-    assert [name for name in names if not name.startswith("numpy")] == [public]
+    public = [f"fastml.{cls.__module__.split('.')[1]} {cls.__name__}" for cls in classes_in(model)]
+    assert [name for name in names if not name.startswith("numpy")] == public
 
 
 @each_sample
@@ -194,8 +201,8 @@ def test_joblib(name, mmap_mode, tmp_path):
 
 @each_sample
 def test_skops(name):
-    cls = type(SAMPLES[name][0])
-    assert_alike(skops.io.loads(skops.io.dumps(fitted(name)), trusted=[cls]), name)
+    classes = classes_in(SAMPLES[name][0])
+    assert_alike(skops.io.loads(skops.io.dumps(fitted(name)), trusted=classes), name)
 
 
 def test_a_later_format_is_refused_by_name():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastml import (
     ensemble,
     feature_selection,
     frequent_patterns,
+    genetic,
     information,
     linear_model,
     metrics,
@@ -20,6 +22,7 @@ from fastml import (
     naive_bayes,
     neighbors,
     neural_network,
+    reinforcement,
     svm,
     tree,
 )
@@ -178,16 +181,32 @@ def _sums(dtype: type) -> None:
     metrics.r2_score(X[:, 0], X[:, 1])
 
 
+def _searches() -> None:
+    for genome, bounds in (("real", [(0, 1)]), ("binary", 2), ("permutation", 2)):
+        genetic.minimize(np.sum, bounds, genome=genome, max_generations=1)
+
+
+def _decisions(dtype: type) -> None:
+    P: np.ndarray = np.full((2, 1, 2), 0.5, dtype)
+    for transitions in (P, csr_array(P[:, 0])):
+        reinforcement.value_iteration(transitions, P, discount=0.5)
+    reinforcement.q_learning(P, P, discount=0.5, n_steps=1)
+    space = SimpleNamespace(n=1, start=0)
+    env = SimpleNamespace(observation_space=space, action_space=space)
+    env.reset, env.step = lambda seed: (0, {}), lambda action: (0, 0.0, True, False, {})
+    reinforcement.q_learning(env, discount=0.5, n_steps=1)
+
+
 def warm_up() -> None:
     jobs: list[Callable[[], None]] = []
     for dtype in (np.float64, np.float32):
         jobs += [partial(_distances, dtype, metric) for metric in DENSE_METRICS]
         jobs += [partial(_prediction, dtype), partial(_kmeans, dtype), partial(_clusters, dtype)]
         jobs += [partial(_scores, dtype), partial(_tree_uses, dtype), partial(_machines, dtype)]
-        jobs += [partial(_sums, dtype)]
+        jobs += [partial(_sums, dtype), partial(_decisions, dtype)]
     jobs += [partial(_cart, name, 3, weight) for name in ("gini", "entropy") for weight in (None, 1.5)]
     jobs += [partial(_cart, "gini", 2, None)]
     jobs += [partial(_cart, name, 0, None) for name in ("squared_error", "poisson", "absolute_error")]
-    jobs += [partial(_ensembles, False), partial(_ensembles, True), _baskets]
+    jobs += [partial(_ensembles, False), partial(_ensembles, True), _baskets, _searches]
     for job in steps(len(jobs), "Compiling"):
         jobs[job]()

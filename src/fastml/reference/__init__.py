@@ -28,6 +28,7 @@ from fastml.reference.denclue import denclue, denclue_predict, kernel_density
 from fastml.reference.diana import diana, divisive_coefficient
 from fastml.reference.feature_selection import mutual_info_classif, mutual_info_regression, r_regression
 from fastml.reference.forest import bagged_trees, forest_average
+from fastml.reference.genetic import Evolved, genetic_search
 from fastml.reference.information import conditional_entropy, entropy, gain_ratio, gini, information_gain
 from fastml.reference.kmeans import kmeans, kmeans_plusplus, minibatch_step
 from fastml.reference.least_squares import RegressionSummary, least_squares, regression_summary
@@ -55,6 +56,15 @@ from fastml.reference.pairwise import (
 )
 from fastml.reference.pca import PrincipalAxes, pca, pca_transform
 from fastml.reference.platt import couple_pairs, platt_probability, platt_sigmoid
+from fastml.reference.reinforcement import (
+    QTable,
+    action_values,
+    policy_iteration,
+    policy_values,
+    q_learning,
+    sarsa,
+    value_iteration,
+)
 from fastml.reference.scores import (
     average_precision_score,
     confusion_matrix,
@@ -70,10 +80,13 @@ from fastml.reference.scores import (
 from fastml.reference.smo import smo, svc, svc_decisions, svc_predict, svc_votes, svr
 
 __all__ = [
+    "Evolved",
     "Mixture",
     "Network",
     "PrincipalAxes",
+    "QTable",
     "RegressionSummary",
+    "action_values",
     "adaboost_predict",
     "adaboost_r2",
     "adaboost_samme",
@@ -110,6 +123,7 @@ __all__ = [
     "gain_ratio",
     "gaussian_mixture",
     "gaussian_nb",
+    "genetic_search",
     "gini",
     "gower_distances",
     "gradient_boosting",
@@ -159,9 +173,12 @@ __all__ = [
     "pdist",
     "platt_probability",
     "platt_sigmoid",
+    "policy_iteration",
+    "policy_values",
     "polynomial_kernel",
     "precision_recall_curve",
     "precision_recall_fscore",
+    "q_learning",
     "r2_score",
     "r_regression",
     "radius_neighbors",
@@ -170,6 +187,7 @@ __all__ = [
     "roc_auc_score",
     "roc_curve",
     "rule_measures",
+    "sarsa",
     "sigmoid_kernel",
     "silhouette_samples",
     "smo",
@@ -180,4 +198,5 @@ __all__ = [
     "svr",
     "swap_costs",
     "train_network",
+    "value_iteration",
 ]
