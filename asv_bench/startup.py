@@ -7,6 +7,7 @@ import tempfile
 from asv_bench.worker import PATIENCE, fair_environment
 
 IMPORT_LIMIT, COLD_LIMIT, WARM_LIMIT = 0.05, 10.0, 0.5  # seconds
+MODEL = "numpy.full((50, 3, 50), 0.02), X[:50]"
 
 # Name: module, class or function, columns, statement. Lazy learners compile at the first query, so that is included.
 FIRST_USES = {
@@ -61,6 +62,10 @@ FIRST_USES = {
     "MLPClassifier": ("neural_network", "MLPClassifier", 32, "subject(tol=1).fit(X, y).predict(X)"),
     "roc_auc_score": ("metrics", "roc_auc_score", 1, "subject(y > 0, X)"),
     "information_gain": ("information", "information_gain", 32, "subject(X.astype(int), y)"),
+    "minimize": ("genetic", "minimize", 3, "subject(numpy.std, [(0, 1)] * 8, max_generations=10)"),
+    "minimize-permutation": ("genetic", "minimize", 3, "subject(numpy.argmax, 8, genome='permutation', target=0)"),
+    "value_iteration": ("reinforcement", "value_iteration", 3, f"subject({MODEL}, discount=0.9)"),
+    "q_learning": ("reinforcement", "q_learning", 3, f"subject({MODEL}, discount=0.9)"),
     "frequent_itemsets": (
         "frequent_patterns",
         "frequent_itemsets",
