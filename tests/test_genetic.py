@@ -96,7 +96,7 @@ def test_it_progresses_as_the_reference_does(genome, selection):
 @each_selection
 @each_genome
 def test_every_form_of_objective_and_any_threads_agree(genome, selection):
-    options = {"genome": genome, "selection": selection, "population_size": 1001, "max_generations": 12}
+    options = {"genome": genome, "selection": selection, "population_size": 4001, "max_generations": 4}
     expected = search(misfits, BOUNDS[genome], n_jobs=1, **options)
     assert_same(search(misfits, BOUNDS[genome], **options), expected)
     assert_same(search(lambda x: misfit(x), BOUNDS[genome], vectorized=False, **options), expected)

@@ -20,6 +20,7 @@ from fastml._runtime.threads import thread_count
 GOING, REACHED, STALLED, GENERATIONS, EVALUATIONS = range(5)
 GENERATION, NEXT, N_STALLED, STATUS, FAILED, N_STAGES = range(6)  # the counters; NEXT is the first child to breed
 CALL_SECONDS = 0.05
+WAKING_NANOSECONDS = 2e5  # of breeding, from which it pays to wake threads between two calls to Python
 
 
 class Plan(NamedTuple):
@@ -205,9 +206,10 @@ class Evolution:
     def run(self, score: Callable[[np.ndarray], Any]) -> Iterator[int]:
         """With a function of a matrix of genomes. Yield how many generations are done."""
         pool, counters, size = self.pool, self.pool.counters, self.pool.values.shape[1]
+        nanoseconds = size * (40 + len(pool.best))
         while not counters[STATUS]:
             side, first = counters[GENERATION] & 1, counters[NEXT]
-            self._launch(size, 1, size * (40 + len(pool.best)), 0, ())
+            self._launch(size, 1, nanoseconds if nanoseconds > WAKING_NANOSECONDS else 0, 0, ())
             pool.values[side, first:] = score(pool.genes[side, first:].copy())
             _conclude_alone(self._plan, pool)
             yield self._record()
