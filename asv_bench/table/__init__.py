@@ -3,7 +3,18 @@
 Rows on public data are left out unless `FASTML_DATA` names the folder that holds `datasets.FILES` and `baskets.FILES`.
 """
 
-from asv_bench.table import clustering, distances, ensembles, linear, machines, patterns, predictors, search, trees
+from asv_bench.table import (
+    clustering,
+    distances,
+    ensembles,
+    linear,
+    machines,
+    patterns,
+    predictors,
+    search,
+    spread,
+    trees,
+)
 from asv_bench.table.rows import WORKLOADS
 
 __all__ = [
@@ -16,5 +27,6 @@ __all__ = [
     "patterns",
     "predictors",
     "search",
+    "spread",
     "trees",
 ]

@@ -2,26 +2,55 @@
 
 import warnings
 from collections.abc import Callable
+from functools import wraps
+from importlib import import_module
+from inspect import getattr_static, isfunction
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from fastml._inputs.arrays import as_matrix, check_width
-from fastml._inputs.frames import column_labels
+from fastml._inputs.frames import column_labels, is_dask
 from fastml._inputs.targets import as_scored_labels
 from fastml._kernels.pairwise.matrices import Rows
 
 FORMAT = 1  # of stored models. A change to any estimator's stored state raises it, and adds a migration here.
 _FORMAT_KEY = "_fastml_format"
+ROW_METHODS = (
+    *("fit", "partial_fit", "fit_predict", "fit_transform", "score", "score_samples", "kneighbors", "apply"),
+    *("predict", "predict_proba", "predict_log_proba", "predict_joint_log_proba", "decision_function"),
+    *("transform", "inverse_transform"),
+)
+_ABSENT = object()
+
+
+def _taking_dask(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def dispatch(self: Any, X: Any = _ABSENT, *args: Any, **options: Any) -> Any:
+        if X is _ABSENT:
+            return method(self, **options)
+        if type(X) is not np.ndarray and is_dask(X):
+            return import_module("fastml._dask.methods").call(self, method, X, args, options)
+        return method(self, X, *args, **options)
+
+    vars(dispatch)["takes_dask"] = True
+    return dispatch
 
 
 def publish(package: str, *classes: type) -> None:
-    """Make classes pickle under their public path, so that private modules can move."""
+    """Make classes pickle under their public path, so that private modules can move; and take Dask's collections."""
     for cls in classes:
         cls.__module__ = package
+        for name in ROW_METHODS:
+            found = getattr_static(cls, name, None)
+            if isfunction(found) and not hasattr(found, "takes_dask"):
+                setattr(cls, name, _taking_dask(found))
+            elif hasattr(found, "fn") and not hasattr(found.fn, "takes_dask"):  # from `available_if`
+                setattr(cls, name, available_if(found.check)(_taking_dask(found.fn)))
 
 
 def feature_names(X: Any) -> np.ndarray | None:
@@ -35,7 +64,7 @@ def feature_names(X: Any) -> np.ndarray | None:
 
 def warn_of_column() -> None:
     message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-    warnings.warn(message, DataConversionWarning, stacklevel=3)
+    warnings.warn(message, DataConversionWarning, stacklevel=4)
 
 
 class Classifier(ClassifierMixin):
@@ -53,7 +82,7 @@ class Estimator(BaseEstimator):
         """For `__init__` to call with its `locals()`."""
         self.__dict__.update((name, value) for name, value in arguments.items() if value is not self)
 
-    def _set_fitted(self, X: Rows, names: np.ndarray | None, **attributes: Any) -> None:
+    def _set_fitted(self, X: Any, names: np.ndarray | None, **attributes: Any) -> None:
         for optional in ("feature_names_in_", "labels_"):
             self.__dict__.pop(optional, None)
         self.__dict__.update(attributes, n_features_in_=X.shape[1])

@@ -46,12 +46,15 @@ def check_results(results: np.ndarray, rows: Rows, X: Any) -> np.ndarray:
 
 
 @contextmanager
-def explaining_sums(rows: Rows, X: Any, targets: np.ndarray | None = None, y: Any = None) -> Iterator[None]:
+def explaining_sums(
+    rows: Rows | None = None, X: Any = None, targets: np.ndarray | None = None, y: Any = None
+) -> Iterator[None]:
     """Name the cause if the sums of such a pass fail."""
     try:
         yield
     except Unsummable as error:
-        require_finite(rows, "X", X)
+        if rows is not None:
+            require_finite(rows, "X", X)
         if targets is not None:
             require_finite(targets, "y", y)
         raise ValueError(f"The values of X or y are {error} to sum their squares. Change their units.") from None

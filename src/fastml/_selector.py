@@ -11,7 +11,7 @@ from sklearn.model_selection import check_cv, cross_val_score
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastml._estimator import Estimator, feature_names
+from fastml._estimator import Estimator, feature_names, publish
 from fastml._inputs.arrays import check_shape
 from fastml._inputs.frames import as_array, is_frame
 from fastml._inputs.parameters import as_seed, check_count, check_rate
@@ -64,8 +64,6 @@ class GeneticSelector(SelectorMixin, MetaEstimatorMixin, Estimator):
     >>> GeneticSelector(DecisionTreeClassifier(), random_state=0).fit(X, X[:, 1] ^ X[:, 3]).get_support(indices=True)
     array([1, 3])
     """
-
-    __module__ = "fastml.feature_selection"
 
     estimator: Any
     scoring: Any
@@ -169,3 +167,6 @@ class GeneticSelector(SelectorMixin, MetaEstimatorMixin, Estimator):
         tags.input_tags.allow_nan, tags.input_tags.sparse = inner.input_tags.allow_nan, inner.input_tags.sparse
         tags.input_tags.string, tags.target_tags.required = inner.input_tags.string, inner.target_tags.required
         return tags
+
+
+publish("fastml.feature_selection", GeneticSelector)

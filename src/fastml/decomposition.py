@@ -9,7 +9,7 @@ from scipy.special import gammaln
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from fastml._estimator import Estimator, feature_names
+from fastml._estimator import Estimator, feature_names, publish
 from fastml._inputs.arrays import as_dense, as_matrix, check_width, kernel_ready, require_finite
 from fastml._inputs.parameters import check_choice, check_flag, check_share
 from fastml._kernels.linear.moments import Sample
@@ -105,12 +105,17 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return None
 
     def _fit(self, X: Any) -> Rows:
+        rows = unchecked_matrix(X)
+        with explaining_sums(rows, X):
+            self._fit_sample(Sample(rows), rows, feature_names(X))
+        return rows
+
+    def _fit_sample(self, sample: Sample, rows: Any, names: np.ndarray | None) -> None:
         check_flag("whiten", self.whiten)
         check_choice("svd_solver", self.svd_solver, SOLVERS)
-        rows, names = unchecked_matrix(X), feature_names(X)
         (n_rows, n_features), dtype, count = rows.shape, rows.dtype, self._count(*rows.shape)
-        with explaining_sums(rows, X), quiet_blas(min(rows.shape)):
-            means, squares, axes, rest = principal_axes(Sample(rows), count)
+        with quiet_blas(min(rows.shape)):
+            means, squares, axes, rest = principal_axes(sample, count)
         variances, total = squares / max(n_rows - 1, 1), squares.sum() + rest
         shares = squares / (total or 1)
         if self.n_components == "mle":
@@ -132,7 +137,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             n_components_=count,
             n_samples_=n_rows,
         )
-        return rows
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components."""
@@ -225,3 +229,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.transformer_tags.preserves_dtype = True, ["float64", "float32"]
         return tags
+
+
+publish(__name__, PCA)

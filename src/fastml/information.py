@@ -4,11 +4,13 @@ In X, every distinct value is a category, numbers too, and so is a missing value
 """
 
 import math
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from fastml._inputs.discrete import as_discrete
+from fastml._inputs.frames import is_dask
 from fastml._inputs.parameters import check_size
 from fastml._inputs.targets import as_one_output, as_weights
 from fastml._kernels.information.discrete import column_entropies
@@ -24,8 +26,11 @@ def _bits_per_unit(base: Any) -> float:
 
 def _shares(y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
     """The share of each class that has weight, and that of all the others, each to full precision."""
-    labels = as_one_output(y, None, any_values=True)[1]
-    totals = np.bincount(labels, as_weights(sample_weight, len(labels)))
+    if is_dask(y):
+        totals = import_module("fastml._dask.information").class_weights(y, sample_weight)
+    else:
+        labels = as_one_output(y, None, any_values=True)[1]
+        totals = np.bincount(labels, as_weights(sample_weight, len(labels)))
     totals = np.sort(totals[totals > 0])
     others = totals.sum() - totals
     others[-1] = totals[:-1].sum()
@@ -33,6 +38,8 @@ def _shares(y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _entropies(X: Any, y: Any, sample_weight: Any, conditional: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    if is_dask(X):
+        return import_module("fastml._dask.information").entropies(X, y, sample_weight, conditional)
     table = as_discrete(X)
     classes, labels = as_one_output(y, table.shape[0], any_values=True)
     return column_entropies(table, labels, len(classes), as_weights(sample_weight, len(labels)), conditional)

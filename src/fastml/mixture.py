@@ -2,14 +2,16 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._estimator import Estimator, feature_names
+from fastml._estimator import Estimator, feature_names, publish
 from fastml._inputs.arrays import FLOAT64, as_dense_matrix, as_numbers, check_width
 from fastml._inputs.parameters import as_random, check_choice, check_count, check_flag, check_rate, check_size
 from fastml._inputs.targets import as_weights
@@ -178,25 +180,31 @@ class GaussianMixture(DensityMixin, Estimator):
         )
         return update(passes, blank, Rowwise(weights, labels, shares), self._kind, reg_covar)[1]
 
+    def _goes_on(self) -> bool:
+        return check_flag("warm_start", self.warm_start) and "converged_" in vars(self)
+
+    def _require_rows(self, n: int) -> None:
+        if n < max(k := check_count("n_components", self.n_components), 2):
+            raise ValueError(f"Expected n_samples >= n_components={k}, and at least 2, but got n_samples={n}.")
+
     def _fit(self, X: Any, sample_weight: Any) -> None:
-        k, kind, tol = check_count("n_components", self.n_components), self._kind, check_size("tol", self.tol)
-        reg_covar, max_iter = (
-            check_rate("reg_covar", self.reg_covar, may_be_zero=True),
-            check_count("max_iter", self.max_iter, 0),
-        )
-        n_init, goes_on = (
-            check_count("n_init", self.n_init),
-            check_flag("warm_start", self.warm_start) and "converged_" in vars(self),
-        )
-        check_choice("init_params", self.init_params, STARTS)
-        rows, names = self._new_rows(X, as_dense_matrix) if goes_on else as_dense_matrix(X), feature_names(X)
+        rows, names = self._new_rows(X, as_dense_matrix) if self._goes_on() else as_dense_matrix(X), feature_names(X)
         weights = as_weights(sample_weight, len(rows))
         rows, weights = (
             (rows, np.empty(0)) if weights is None else (rows[weights > 0], weights[weights > 0] / weights.max())
         )
-        if len(rows) < max(k, 2):
-            raise ValueError(f"Expected n_samples >= n_components={k}, and at least 2, but got n_samples={len(rows)}.")
-        passes, start, runs, random = Passes(rows, k, kind <= TIED, True), self._given(k, rows.shape[1]), [], None
+        self._require_rows(len(rows))
+        passes = Passes(rows, self.n_components, self._kind <= TIED, True)
+        self._fit_passes(passes, weights, partial(self._drawn, passes, weights), rows, names)
+
+    def _fit_passes(
+        self, passes: Passes, weights: np.ndarray, draw: Callable[..., Mixture], rows: Any, names: np.ndarray | None
+    ) -> None:
+        k, kind, tol, goes_on = self.n_components, self._kind, check_size("tol", self.tol), self._goes_on()
+        reg_covar = check_rate("reg_covar", self.reg_covar, may_be_zero=True)
+        max_iter, n_init = check_count("max_iter", self.max_iter, 0), check_count("n_init", self.n_init)
+        check_choice("init_params", self.init_params, STARTS)
+        start, runs, random = self._given(k, rows.shape[1]), [], None
         if goes_on:
             means, factors, *_ = self._gaussians()
             start = [self.weights_, means, _for_each(self.covariances_, kind, *means.shape), factors]
@@ -205,7 +213,7 @@ class GaussianMixture(DensityMixin, Estimator):
         for _ in range(1 if goes_on else n_init):
             parts = start
             if any(part is None for part in start):
-                drawn = self._drawn(passes, weights, random := random or as_random(self.random_state), reg_covar)
+                drawn = draw(random := random or as_random(self.random_state), reg_covar)
                 own = drawn.weights, drawn.gaussians.means, drawn.covariances, drawn.gaussians.factors
                 parts = [mine if part is None else part for part, mine in zip(start, own, strict=True)]
             mixture, bound = (
@@ -227,7 +235,7 @@ class GaussianMixture(DensityMixin, Estimator):
         mixture, bounds, converged = max(runs, key=lambda run: run[1][-1:])
         if max_iter and not converged:
             message = f"The best run did not converge in max_iter={max_iter} iterations. Raise it, or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
         factors = _shown(mixture.gaussians.factors, kind)
         self._set_fitted(
             rows,
@@ -331,3 +339,6 @@ class GaussianMixture(DensityMixin, Estimator):
             else:
                 parts.append(random.multivariate_normal(mean, covariance, count, check_valid="ignore"))
         return np.concatenate(parts), np.repeat(np.arange(k), counts)
+
+
+publish(__name__, GaussianMixture)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from fastml._inputs.frames import as_array, column_labels, frame_values, is_frame
+from fastml._inputs.frames import as_array, column_labels, frame_values, is_frame, refuse_lazy_frame
 from fastml._kernels.pairwise.matrices import Rows
 from fastml._kernels.primitives.csr import is_canonical, with_values
 from fastml._kernels.primitives.extent import largest_size
@@ -163,6 +163,7 @@ def as_dense_matrix(X: Any, name: str = "X", finite: bool = True) -> np.ndarray:
 
 def as_items(X: Any, name: str = "X", finite: bool = True) -> Rows:
     """X for a metric function of the user's: its rows keep their dtype and kind, and may be any objects."""
+    refuse_lazy_frame(X, name)
     items = X.tocsr() if issparse(X) else np.asarray(X)
     if is_frame(X) and items.dtype.kind != "O":
         items = frame_values(X, name)

@@ -6,7 +6,7 @@ An error here is worded to follow "Column 'name' of X".
 import datetime as dt
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, partial
 from typing import Any
@@ -160,8 +160,13 @@ def learn_encoding(column: Column) -> Encoding:
 
 def united(earlier: Encoding, later: Encoding) -> Encoding:
     """For a column that comes in chunks: the earlier encoding, with any categories that the later one adds."""
-    if earlier.categories is None or later.categories is None:
+    if "empty" in (earlier.kind, later.kind):
         return later if earlier.kind == "empty" else earlier
+    if (earlier.categories is None) != (later.categories is None):
+        raise earlier._mismatch(later._kinds)
+    earlier._check(min(later._kinds), later.zone)
+    if earlier.categories is None or later.categories is None:
+        return earlier if earlier.kind == later.kind or earlier.kind in TEMPORAL else replace(earlier, kind="number")
     levels = earlier.categories.tolist() + later.categories.tolist()
     return learn_encoding(Column("category", np.arange(len(levels)), levels=levels))
 

@@ -15,7 +15,13 @@ def is_frame(X: Any) -> bool:
     return known.is_pandas_dataframe(X) or known.is_polars_dataframe(X) or known.is_into_dataframe(X)
 
 
+def is_dask(X: Any) -> bool:
+    return type(X).__module__.startswith("dask")
+
+
 def refuse_lazy_frame(X: Any, name: str) -> None:
+    if is_dask(X):
+        raise TypeError(f"{name} is a Dask collection, but is needed in memory here. If it fits, call compute() on it.")
     if nw.dependencies.is_polars_lazyframe(X):
         raise TypeError(f"{name} is a lazy frame. Call collect() on it first.")
 

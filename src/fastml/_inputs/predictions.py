@@ -7,7 +7,7 @@ from scipy.sparse import csr_array, issparse
 
 from fastml._inputs.arrays import as_numbers, kernel_ready
 from fastml._inputs.columns import kinds_among, name_kinds
-from fastml._inputs.targets import as_label_array, as_weights, encode_labels, positions_among, stack_labels
+from fastml._inputs.targets import as_label_array, as_weights, encode_labels, united_classes
 from fastml._kernels.primitives.extent import integer_range
 
 FEW_CLASSES = 64
@@ -70,9 +70,8 @@ def code_pair(true: np.ndarray, predicted: np.ndarray) -> Coded:
     kinds = [name_kinds(kinds_among(each[:1].tolist())) for each in (one, other)]
     if kinds[0] != kinds[1]:
         raise ValueError(f"Mix of label input types: y_true holds {kinds[0]}, and y_pred {kinds[1]}. Convert one.")
-    size = max(len(one), len(other))
-    labels = encode_labels(stack_labels([np.resize(one, size), np.resize(other, size)]).ravel())[0]
-    return Coded(labels, positions_among(labels, one).take(true), positions_among(labels, other).take(predicted))
+    labels, own, others = united_classes(one, other)
+    return Coded(labels, own.take(true), others.take(predicted))
 
 
 def as_scores(y_score: Any, n_rows: int, name: str) -> np.ndarray:

@@ -27,7 +27,7 @@ from fastml._inputs.arrays import (
     not_finite,
 )
 from fastml._inputs.columns import EXACT_BELOW, Column, as_one_dtype, from_array, number_kind, parsed
-from fastml._inputs.encodings import FLOAT32_EXACT_TO, Encoding, indexed, learn_encoding
+from fastml._inputs.encodings import FLOAT32_EXACT_TO, Encoding, indexed, learn_encoding, united
 from fastml._inputs.frames import is_frame, refuse_lazy_frame
 from fastml._inputs.libraries import native_frame, python_rows, split_frame, uniform_numbers
 from fastml._kernels.primitives.extent import largest_size
@@ -74,6 +74,16 @@ class Schema:
                 for one, two in zip(self.encodings, other.encodings, strict=True)
             )
         )
+
+    def united(self, later: "Schema") -> "Schema":
+        """For a table that comes in chunks."""
+        encodings = []
+        for column, pair in enumerate(zip(self.encodings, later.encodings, strict=True)):
+            try:
+                encodings.append(united(*pair))
+            except ValueError as error:
+                raise ValueError(f"Column {column} of X {error}") from None
+        return Schema(encodings)
 
     def describe(self, column: int, number: float) -> Any:
         """The user's value for a number of the matrix; None for NaN.

@@ -141,6 +141,13 @@ def positions_among(classes: np.ndarray, labels: Any) -> np.ndarray:
     return np.array([places.get(label, -1) for label in as_label_array(labels).ravel().tolist()], np.int64)
 
 
+def united_classes(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The sorted labels of both, and where those of each are among them."""
+    size = max(len(one), len(other))
+    labels = encode_labels(stack_labels([np.resize(one, size), np.resize(other, size)]).ravel(), any_values=True)[0]
+    return labels, positions_among(labels, one), positions_among(labels, other)
+
+
 def among_classes(classes: np.ndarray, labels: np.ndarray, numbers: np.ndarray, what: str = "classes") -> np.ndarray:
     """The numbers of rows among `labels` as numbers among the classes, which must hold them all."""
     places = positions_among(classes, labels)
@@ -274,3 +281,11 @@ class WeightedClasses:
         self.totals = class_totals(self.numbers, len(self.labels), self.costs)
         if np.count_nonzero(self.totals) < 2:
             raise ValueError("y has only one class with any weight, but at least 2 classes are needed.")
+
+    def with_cost(self, rows: Any, numbers: np.ndarray, costs: np.ndarray | None) -> tuple[Any, np.ndarray, Any]:
+        """Of some rows, those that have a cost: with their numbers among the classes that have one, and their costs."""
+        if not self.totals.all():
+            numbers = ((self.totals > 0).cumsum() - 1)[numbers]
+        if costs is None or costs.all():
+            return rows, numbers, costs
+        return rows[costs > 0], numbers[costs > 0], costs[costs > 0]

@@ -77,7 +77,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             return 1 if self._init_is_given() or self.init == "k-means++" else random_starts
         if check_count("n_init", self.n_init) > 1 and self._init_is_given():
             message = f"Explicit initial center position passed: performing only one init, not n_init={self.n_init}."
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
             return 1
         return self.n_init
 

@@ -1,6 +1,7 @@
 """k-means by Lloyd's iteration, and its k-means++ start."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastml._estimator import feature_names
 from fastml._inputs.parameters import as_random, check_choice, check_count, check_flag
-from fastml._kernels.kmeans.lloyd import as_points, lloyd, plus_plus, scaled
+from fastml._kernels.kmeans.lloyd import Clustering, as_points, lloyd, plus_plus, scaled
 from fastml.cluster._centres import CentreModel, as_problem
 
 _CLEARLY_BETTER = 1 - 1e-9  # two starts that end in one clustering differ by rounding alone
@@ -120,20 +121,8 @@ class KMeans(CentreModel):
         n_starts, names = self._count_starts(random_starts=10), feature_names(X)
         problem = as_problem(X, sample_weight, self.n_clusters)
         random = None if self._init_is_given() else as_random(self.random_state)
-        best = None
-        for _ in range(n_starts):
-            start = self._start(problem.points, problem.exponent, random)
-            result = lloyd(problem.points, start, int(self.max_iter), float(self.tol), self._label("iterating"))
-            if best is None or result.inertia < best.inertia * _CLEARLY_BETTER:
-                best = result
-        assert best is not None
-        if best.n_occupied < self.n_clusters:
-            warnings.warn(
-                f"Number of distinct clusters ({best.n_occupied}) found smaller than n_clusters ({self.n_clusters}). "
-                "X may have too few distinct rows.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        starts = (self._start(problem.points, problem.exponent, random) for _ in range(n_starts))
+        best = self._best_run(problem.points, starts)
         centres = scaled(best.centres, -problem.exponent)
         self._set_fitted(
             problem.X,
@@ -144,3 +133,19 @@ class KMeans(CentreModel):
             n_iter_=best.n_iter,
         )
         return self
+
+    def _best_run(self, points: Any, starts: Iterable[np.ndarray]) -> Clustering:
+        best = None
+        for start in starts:
+            result = lloyd(points, start, int(self.max_iter), float(self.tol), self._label("iterating"))
+            if best is None or result.inertia < best.inertia * _CLEARLY_BETTER:
+                best = result
+        assert best is not None
+        if best.n_occupied < self.n_clusters:
+            warnings.warn(
+                f"Number of distinct clusters ({best.n_occupied}) found smaller than n_clusters ({self.n_clusters}). "
+                "X may have too few distinct rows.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        return best

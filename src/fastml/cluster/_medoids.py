@@ -180,10 +180,10 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricClustere
         cost, medoids, labels, n_passes, converged = runs[0]
         if (n_used := np.count_nonzero(np.bincount(labels))) < k:
             message = f"Only {n_used} distinct clusters were found, fewer than n_clusters={k}: X has duplicate rows."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         elif not converged and self.max_iter:
             warnings.warn(
-                f"Swaps were still left after max_iter={self.max_iter} passes.", ConvergenceWarning, stacklevel=2
+                f"Swaps were still left after max_iter={self.max_iter} passes.", ConvergenceWarning, stacklevel=3
             )
         stored = stored_space(self.metric, self.metric_params, space, medoids)
         centres = (

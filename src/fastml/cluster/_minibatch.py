@@ -102,7 +102,7 @@ class MiniBatchKMeans(CentreModel):
                 message = (
                     f"init_size={init_size} should be larger than n_clusters={self.n_clusters}; using 3 * n_clusters."
                 )
-                warnings.warn(message, RuntimeWarning, stacklevel=3)
+                warnings.warn(message, RuntimeWarning, stacklevel=4)
             init_size = 3 * int(self.n_clusters)
         return batch_size, min(init_size, n)
 

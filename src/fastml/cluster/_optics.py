@@ -149,7 +149,7 @@ class OPTICS(MetricClusterer):
             order, reaches, sources, cores, *_ = optics(space.metric, space.rows, n_samples, max_eps)
         if np.isinf(reaches).all():
             warnings.warn(
-                "All reachability values are inf, so all rows are noise. Raise max_eps.", UserWarning, stacklevel=2
+                "All reachability values are inf, so all rows are noise. Raise max_eps.", UserWarning, stacklevel=3
             )
         found = {"ordering_": order, "reachability_": reaches, "predecessor_": sources, "core_distances_": cores}
         if by_xi:

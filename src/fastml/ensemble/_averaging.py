@@ -62,7 +62,7 @@ class Averaging(OpenEnsemble):
                 raise ValueError(f"n_estimators={n} must be at least the {n_kept} members of the warm start.")
             if n == n_kept:
                 warnings.warn(
-                    "Warm-start fitting without increasing n_estimators does not fit new members.", stacklevel=3
+                    "Warm-start fitting without increasing n_estimators does not fit new members.", stacklevel=4
                 )
         seeds = member_seeds(as_seed(self.random_state), n_kept, n)
         return np.append(self._seeds[:n_kept], seeds) if n_kept else seeds, n_kept
@@ -111,7 +111,7 @@ class Averaging(OpenEnsemble):
         """The fitted attributes, from each row's sum over the members that did not draw it, and their number."""
         if not counts.all():
             message = f"{np.count_nonzero(counts == 0):,} rows were never out of bag, so oob_score_ leaves them out."
-            warnings.warn(f"{message} Use more estimators.", stacklevel=3)
+            warnings.warn(f"{message} Use more estimators.", stacklevel=4)
         means = (sums / np.where(counts > 0, counts, np.nan)[:, None]).reshape(len(sums), len(examples.targets), -1)
         scored = counts > 0 if examples.weights is None else (counts > 0) & (examples.weights > 0)
         y, found = examples.targets.T[scored], means[scored].argmax(axis=2) if self._classifies else means[scored, :, 0]
@@ -131,6 +131,8 @@ class Averaging(OpenEnsemble):
         self._require_fitted()
         if self._grove is not None:
             self._forest()
+        if not self._draws:
+            raise AttributeError("A fit on a Dask collection keeps no estimators_samples_.")
         return list(map(Sampler(*self._draws).rows, self._seeds.tolist()))
 
     def _means(self, X: Any) -> np.ndarray:

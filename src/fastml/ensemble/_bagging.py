@@ -101,7 +101,9 @@ class _Bagging(Wrapper, Averaging):
         if self._goes_on() and is_tree != (self._grove is not None):
             raise ValueError("With warm_start, estimator must stay of the same kind.")
         with thread_limit(self.n_jobs), sleeping_threads():
-            examples = (self._examples if is_tree else self._given_examples)(X, y, sample_weight)
+            examples = (self._examples if is_tree or isinstance(X, Examples) else self._given_examples)(
+                X, y, sample_weight
+            )
             sampler, (seeds, n_kept) = self._sampler(examples), self._all_seeds()
             new = self._draw_columns(examples.X.shape[1], seeds[n_kept:])
             columns, forest, others = (self.estimators_features_[:n_kept] if n_kept else []) + new, None, []

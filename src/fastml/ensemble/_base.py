@@ -71,6 +71,8 @@ class Ensemble(TableModel):
             raise ValueError("With warm_start, y must have the outputs and classes of the first fit.")
 
     def _examples(self, X: Any, y: Any, sample_weight: Any) -> Examples:
+        if isinstance(X, Examples):  # a share of a Dask collection, with the classes and categories of the whole
+            return X
         if self._goes_on():
             table = self._new_table(X)
             examples = Examples(table, self._schema, *read_targets(y, sample_weight, table.shape[0], self._classifies))

@@ -63,7 +63,7 @@ class _GradientBoosting(Booster, OpenEnsemble):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, monitor: Callable[..., Any] | None = None) -> Self:
         """Boost. After each round, `monitor(round, the model so far, {})` may stop it by returning True."""
         if check_choice("criterion", self.criterion, ("deprecated", "squared_error", "friedman_mse")) != "deprecated":
-            warnings.warn("The parameter `criterion` has no effect. Leave it out.", FutureWarning, stacklevel=2)
+            warnings.warn("The parameter `criterion` has no effect. Leave it out.", FutureWarning, stacklevel=3)
         n, rate = check_count("n_estimators", self.n_estimators), check_rate("learning_rate", self.learning_rate, True)
         share, tol = check_share("subsample", self.subsample), check_size("tol", self.tol)
         check_validation_fraction(self.validation_fraction)

@@ -88,12 +88,12 @@ class LPBoostClassifier(Classifier, OpenEnsemble):
             warnings.warn(
                 f"LPBoost stopped at max_iter={n} with a gap of {gap:.3g}. Raise it, or tol.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         elif min(vote.objective + (vote.gap if nu is None else 0) for vote in votes) < _LEAST_MARGIN:
             warnings.warn(
                 f"nu={nu} leaves no margin on this data, so the vote may be useless. Give a larger one.",
-                stacklevel=2,
+                stacklevel=3,
             )
         found = {name: [getattr(vote, field) for vote in votes] for name, field in _REPORTED.items()}
         self._finish(

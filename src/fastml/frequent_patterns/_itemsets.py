@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from importlib import import_module
 from numbers import Real
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 
 from fastml._inputs.baskets import Baskets, read_baskets
 from fastml._inputs.columns import is_missing
+from fastml._inputs.frames import is_dask
 from fastml._inputs.parameters import check_choice, check_count, check_share
 from fastml._kernels.itemsets.baskets import Census
+from fastml._kernels.itemsets.levels import mine_by_levels
 from fastml._kernels.itemsets.mining import mine
 from fastml._runtime.threads import thread_limit
 from fastml.frequent_patterns._catalogue import CHUNK, Catalogue
@@ -236,13 +239,19 @@ def frequent_itemsets(
         min(check_count("max_itemsets", max_itemsets), 2**31 - 1),
     )
     with thread_limit(n_jobs):
-        read = read_baskets(baskets, basket, item)
-        census = Census(read.entries)
+        if is_spread := is_dask(baskets):
+            read = census = import_module("fastml._dask.itemsets").SpreadBaskets(baskets, basket, item)
+        else:
+            census = Census((read := read_baskets(baskets, basket, item)).entries)
         n_baskets, least = census.n_baskets, least or _least_count(share, census.n_baskets)
         numbers, values = _frequent_items(read, census.counts, least)
-        places = census.counts[numbers].argsort(kind="stable")
-        database = census.database(numbers[places], kind != "all")
-        del read, census
-        trie = mine(database, number, least, longest, most, "Mining" if verbose else None)
+        ranked = numbers[places := census.counts[numbers].argsort(kind="stable")]
+        if is_spread:
+            pairs, count = census.counters(ranked)
+            trie = mine_by_levels(census.counts[ranked], pairs, count, number, least, longest, most)
+        else:
+            database = census.database(ranked, kind != "all")
+            del read, census
+            trie = mine(database, number, least, longest, most, "Mining" if verbose else None)
     chosen = None if kind == "all" else np.flatnonzero(trie.counts).astype(np.int32)
     return Itemsets(Catalogue(trie, values, places, n_baskets), kind, chosen)

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import svdvals
+from scipy.sparse import issparse
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
@@ -38,42 +39,47 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, Linear):
     positive: bool
     _record: dict[str, Any]
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, alpha: Any, max_iter: int | None, flattens: bool) -> Any:
+    def _penalty(self) -> tuple[Any, int | None]:
+        """`alpha`, and the most steps."""
+        return 0.0, None
+
+    def _extras(self, coef: np.ndarray, n_steps: np.ndarray | None) -> dict[str, Any]:
+        return {}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Minimise the weighted sum of the squared residuals, plus any penalty."""
+        with thread_limit(getattr(self, "n_jobs", None)):
+            rows, names = unchecked_matrix(X), feature_names(X)
+            targets, ndim = as_target_columns(y, rows.shape[0], rows.dtype)
+            sample = Sample(rows, targets, as_weights(sample_weight, len(targets)))
+            if sample.weights is not None and not sample.weights.all():  # the sums skip those rows
+                require_finite(rows, "X", X)
+                require_finite(targets, "y", y)
+            with explaining_sums(rows, X, targets, y):
+                self._fit_sample(sample, rows, names, ndim)
+        return self
+
+    def _fit_sample(self, sample: Sample, rows: Any, names: np.ndarray | None, y_ndim: int) -> None:
         centred, positive = check_flag("fit_intercept", self.fit_intercept), check_flag("positive", self.positive)
-        tol, rows, names = check_size("tol", self.tol), unchecked_matrix(X), feature_names(X)
-        targets, ndim = as_target_columns(y, rows.shape[0], rows.dtype)
-        sample, alphas = (
-            Sample(rows, targets, as_weights(sample_weight, len(targets))),
-            _as_alphas(alpha, targets.shape[1]),
-        )
-        if sample.weights is not None and not sample.weights.all():  # the sums skip those rows
-            require_finite(rows, "X", X)
-            require_finite(targets, "y", y)
-        with explaining_sums(rows, X, targets, y), quiet_blas(min(rows.shape)):
-            if type(rows) is np.ndarray or positive or not is_worth_iterating(rows):
-                found = solve_directly(sample, alphas, centred, positive)
+        (alpha, max_iter), tol, dtype = self._penalty(), check_size("tol", self.tol), sample.dtype
+        alphas = _as_alphas(alpha, sample.n_targets)
+        with quiet_blas(min(rows.shape)):
+            if issparse(rows) and not positive and is_worth_iterating(rows):
+                found = solve_iteratively(sample, alphas, centred, tol, max_iter or 10 * sample.n_features)
             else:
-                found = solve_iteratively(sample, alphas, centred, tol, max_iter or 10 * rows.shape[1])
+                found = solve_directly(sample, alphas, centred, positive)
         if not found.converged:
             message = f"{type(self).__name__} did not reach tol={tol}. Scale X, or raise tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        record, coef = found.record, np.ascontiguousarray(found.weights.T, rows.dtype)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        record, coef, intercept = found.record, np.ascontiguousarray(found.weights.T, dtype), found.intercepts
         if "weight" in record and not positive:
-            both = np.concatenate([found.intercepts[None], found.weights]).T
-            record |= {"alphas": alphas, "centred": centred, "dtype": rows.dtype.name, "coefficients": both}
-        intercept = found.intercepts.astype(rows.dtype)
-        if rows.dtype != FLOAT64 and "means" in record:  # the rounding of the weights, far from zero, would show
-            intercept = (found.intercepts + (found.weights.T - coef) @ record["means"][: coef.shape[1]]).astype(
-                rows.dtype
-            )
-        self._set_fitted(
-            rows,
-            names,
-            coef_=coef[0] if ndim == 1 or (flattens and len(coef) == 1) else coef,
-            intercept_=(intercept[0] if ndim == 1 else intercept) if centred else 0.0,
-            _record=record,
-        )
-        return found.n_steps
+            both = np.concatenate([intercept[None], found.weights]).T
+            record |= {"alphas": alphas, "centred": centred, "dtype": dtype.name, "coefficients": both}
+        if dtype != FLOAT64 and "means" in record:  # the rounding of the weights, far from zero, would show
+            intercept = intercept + (found.weights.T - coef) @ record["means"][: coef.shape[1]]
+        chosen = 0 if y_ndim == 1 else slice(None)
+        fitted = {"coef_": coef[chosen], "intercept_": intercept.astype(dtype)[chosen] if centred else 0.0}
+        self._set_fitted(rows, names, _record=record, **fitted | self._extras(coef, found.n_steps))
 
     def predict(self, X: Any) -> np.ndarray:
         """A value for each row, or a row of them if y had several columns."""
@@ -138,12 +144,6 @@ class LinearRegression(_LeastSquares):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Minimise the weighted sum of the squared residuals."""
-        with thread_limit(self.n_jobs):
-            self._fit(X, y, sample_weight, 0.0, None, False)
-        return self
-
     @property
     def rank_(self) -> int:
         if "rank" not in vars(self).get("_record", ()):
@@ -202,10 +202,10 @@ class Ridge(_LeastSquares):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Minimise the weighted sum of the squared residuals plus the penalty."""
+    def _penalty(self) -> tuple[Any, int | None]:
         check_choice("solver", self.solver, SOLVERS)
-        max_iter = None if self.max_iter is None else check_count("max_iter", self.max_iter)
-        n_steps = self._fit(X, y, sample_weight, self.alpha, max_iter, True)
-        self.n_iter_, self.solver_ = (np.ones(1, np.int64), "cholesky") if n_steps is None else (n_steps, "sparse_cg")
-        return self
+        return self.alpha, None if self.max_iter is None else check_count("max_iter", self.max_iter)
+
+    def _extras(self, coef: np.ndarray, n_steps: np.ndarray | None) -> dict[str, Any]:
+        n_iter, solver = (np.ones(1, np.int64), "cholesky") if n_steps is None else (n_steps, "sparse_cg")
+        return {"coef_": coef[0] if len(coef) == 1 else coef, "n_iter_": n_iter, "solver_": solver}

@@ -11,7 +11,8 @@ from fastml._estimator import feature_names, warn_of_column
 from fastml._inputs.arrays import as_dense, require_finite
 from fastml._inputs.parameters import check_choice, check_count, check_flag, check_rate, check_share, check_size
 from fastml._inputs.targets import WeightedClasses
-from fastml._kernels.linear.logistic_fit import Settings, fit_logistic
+from fastml._kernels.linear.logistic_fit import Settings, as_sample, fit_logistic
+from fastml._kernels.linear.logistic_pass import LogisticSample
 from fastml._kernels.linear.scores import log_probabilities, probabilities
 from fastml._linear import LinearClassifier, as_coefficients, explaining_sums, unchecked_matrix
 from fastml._runtime.blas import LARGE_SIDE, quiet_blas
@@ -134,33 +135,42 @@ class LogisticRegression(LinearClassifier):
             classes = WeightedClasses(y, rows.shape[0], sample_weight, self.class_weight)
             if classes.is_column:
                 warn_of_column()
-            present, used, labels, costs = classes.totals > 0, rows, classes.numbers, classes.costs
-            if len(present) > 2 and self.solver == "liblinear":
-                raise ValueError(
-                    "The 'liblinear' solver does not support multiclass classification. Use another solver, "
-                    "or OneVsRestClassifier."
-                )
-            if costs is not None and not costs.all():
+            if classes.costs is not None and not classes.costs.all():
                 require_finite(rows, "X", X)
-                used, labels, costs = rows[costs > 0], (present.cumsum() - 1)[labels[costs > 0]], costs[costs > 0]
-            width = int(present.sum()) if present.sum() > 2 else 1
-            with explaining_sums(rows, X), quiet_blas(min(rows.shape[1] * width, LARGE_SIDE)):
-                found = fit_logistic(
-                    used, labels, costs, classes.totals[present], width, settings, self._start(rows.shape[1], present)
-                )
+            used, labels, costs = classes.with_cost(rows, classes.numbers, classes.costs)
+            with explaining_sums(rows, X):
+                sample = as_sample(used, labels, costs, self._count_outputs(classes), settings.is_free)
+                self._fit_sample(sample, settings, classes, 1.0 if costs is None else costs.min(), rows, names)
+        return self
+
+    def _count_outputs(self, classes: WeightedClasses) -> int:
+        if len(classes.labels) > 2 and self.solver == "liblinear":
+            raise ValueError(
+                "The 'liblinear' solver does not support multiclass classification. Use another solver, "
+                "or OneVsRestClassifier."
+            )
+        return n if (n := int(np.count_nonzero(classes.totals))) > 2 else 1
+
+    def _fit_sample(
+        self, sample: LogisticSample, settings: Settings, classes: WeightedClasses, least_cost: float, rows: Any,
+        names: np.ndarray | None,
+    ) -> None:  # fmt: skip
+        present, width = classes.totals > 0, sample.shape[1]
+        with quiet_blas(min(rows.shape[1] * width, LARGE_SIDE)):
+            start = self._start(rows.shape[1], present)
+            found = fit_logistic(sample, rows.dtype, classes.totals[present], least_cost, settings, start)
         if found.is_separable:
             message = "The classes are separable, so with no penalty the coefficients have no limit. Use a finite C."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         elif not found.converged:
             message = f"LogisticRegression failed to converge in max_iter={settings.max_iter}. Raise it, or lower C."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         outputs = present if len(present) > 2 else present[1:]
         point = found.point if outputs.sum() == width else found.point * [-0.5, 0.5]  # only two classes have weight
         coef, intercept = np.zeros((len(outputs), rows.shape[1]), rows.dtype), np.full(len(outputs), NEVER, rows.dtype)
         coef[outputs], intercept[outputs] = point[:-1].T, point[-1]
         n_iter = np.array([found.n_iter], np.int32)
         self._set_fitted(rows, names, classes_=classes.labels, coef_=coef, intercept_=intercept, n_iter_=n_iter)
-        return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability, in the order of `classes_`."""

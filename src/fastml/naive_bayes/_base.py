@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastml._estimator import Classifier, Estimator, feature_names, warn_of_column
-from fastml._inputs.arrays import as_numbers, kernel_ready
+from fastml._inputs.arrays import as_numbers, check_width, kernel_ready
 from fastml._inputs.parameters import check_flag
 from fastml._inputs.targets import among_classes, as_labels, as_weights, declared_classes, require_one_output
 from fastml._kernels.bayes.likelihoods import NEVER, safe_log
@@ -18,8 +18,13 @@ class Chunk(NamedTuple):
     labels: np.ndarray
     n_classes: int
     weights: np.ndarray | None
-    class_count: np.ndarray  # of all chunks so far
-    goes_on: bool  # from the fitted state
+
+
+class Tally(NamedTuple):
+    """The statistics of some rows."""
+
+    class_count: np.ndarray
+    sums: Any  # each model's own
 
 
 def as_priors(priors: Any, name: str, n_classes: int) -> np.ndarray:
@@ -46,31 +51,53 @@ class NaiveBayes(Classifier, Estimator):
     classes_: np.ndarray
     class_count_: np.ndarray
 
-    def _read(self, X: Any, goes_on: bool) -> Any:
-        """X as `_learn` takes it, with a `shape`."""
+    def _read(self, X: Any) -> Any:
+        """X as `_sum` takes it, with a `shape`."""
         raise NotImplementedError
 
-    def _learn(self, rows: Any, X: Any, chunk: Chunk) -> dict[str, Any]:
-        """The fitted attributes after this chunk."""
+    def _sum(self, rows: Any, X: Any, chunk: Chunk) -> Any:
+        raise NotImplementedError
+
+    def _add_sums(self, one: Any, other: Any) -> Any:
+        raise NotImplementedError
+
+    def _fitted_sums(self) -> Any:
+        raise NotImplementedError
+
+    def _attributes(self, sums: Any, class_count: np.ndarray) -> dict[str, Any]:
         raise NotImplementedError
 
     def _scores(self, X: Any) -> np.ndarray:
         """The joint log-likelihoods, in which a multiple of NEVER stands for minus infinity."""
         raise NotImplementedError
 
-    def _add(self, X: Any, y: Any, classes: np.ndarray | None, sample_weight: Any, goes_on: bool) -> Self:
-        rows = self._read(X, goes_on)
+    def _count(self, rows: Any, X: Any, chunk: Chunk) -> Tally:
+        return Tally(1.0 * class_totals(*chunk), self._sum(rows, X, chunk))
+
+    def _plus(self, one: Tally, other: Tally) -> Tally:
+        return Tally(one.class_count + other.class_count, self._add_sums(one.sums, other.sums))
+
+    def _adopt(self, tally: Tally, classes: np.ndarray, rows: Any, X: Any, goes_on: bool) -> Self:
         names = vars(self).get("feature_names_in_") if goes_on else feature_names(X)
+        if goes_on:
+            check_width(rows.shape[1], self.n_features_in_, type(self).__name__)
+            tally = self._plus(Tally(self.class_count_, self._fitted_sums()), tally)
+        learnt = self._attributes(tally.sums, tally.class_count)
+        self._set_fitted(rows, names, classes_=classes, class_count_=tally.class_count, _derived={}, **learnt)
+        return self
+
+    def _add(self, X: Any, y: Any, classes: np.ndarray | None, sample_weight: Any, goes_on: bool) -> Self:
+        if goes_on:
+            self._check_names(X)
+        rows = self._read(X)
         (found, *others), numbers, ndim = as_labels(y, rows.shape[0])
         require_one_output(1 + len(others))
         if ndim == 2:
             warn_of_column()
         labels = kernel_ready(numbers[0], np.int64) if classes is None else among_classes(classes, found, numbers[0])
-        classes, weights = found if classes is None else classes, as_weights(sample_weight, len(labels))
-        counts = class_totals(labels, len(classes), weights) + (self.class_count_ if goes_on else 0.0)
-        learnt = self._learn(rows, X, Chunk(labels, len(classes), weights, counts, goes_on))
-        self._set_fitted(rows, names, classes_=classes, class_count_=counts, _derived={}, **learnt)
-        return self
+        classes = found if classes is None else classes
+        chunk = Chunk(labels, len(classes), as_weights(sample_weight, len(labels)))
+        return self._adopt(self._count(rows, X, chunk), classes, rows, X, goes_on)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone."""
@@ -130,7 +157,7 @@ class Smoothed(NaiveBayes):
         if not 0 <= low <= high < np.inf:
             raise ValueError(f"alpha must be finite and at least 0, got {self.alpha!r}.")
         if low < 1e-10 and not check_flag("force_alpha", self.force_alpha):
-            warnings.warn("alpha too small: it is raised to 1e-10. Use force_alpha=True to keep it.", stacklevel=4)
+            warnings.warn("alpha too small: it is raised to 1e-10. Use force_alpha=True to keep it.", stacklevel=7)
             return np.maximum(alpha, 1e-10)
         return alpha
 

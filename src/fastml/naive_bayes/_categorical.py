@@ -73,37 +73,49 @@ class CategoricalNB(Smoothed):
     ) -> None:  # fmt: skip
         self._keep(locals())
 
-    def _read(self, X: Any, goes_on: bool) -> Any:
-        return self._new_rows(X, _as_codes) if goes_on else _as_codes(X)
+    def _read(self, X: Any) -> Any:
+        return _as_codes(X)
 
-    def _least_sizes(self, n_features: int, goes_on: bool) -> np.ndarray:
+    def _least_sizes(self, n_features: int) -> np.ndarray:
         least = np.asarray(1 if self.min_categories is None else self.min_categories)
         if least.dtype.kind not in "iu" or least.shape not in ((), (n_features,)) or least.min() < 1:
             raise ValueError(
                 f"min_categories must be a positive integer, or one for each column; got {self.min_categories!r}."
             )
-        return np.maximum(least.astype(np.int64), self.n_categories_ if goes_on else np.ones(n_features, np.int64))
+        return np.maximum(least.astype(np.int64), np.ones(n_features, np.int64))
 
-    def _learn(self, rows: Any, X: Any, chunk: Chunk) -> dict[str, Any]:
-        width, least = rows.shape[1], self._least_sizes(rows.shape[1], chunk.goes_on)
+    def _sum(self, rows: Any, X: Any, chunk: Chunk) -> list[np.ndarray]:
+        least = self._least_sizes(rows.shape[1])
         low, high = (rows.min(), require_finite(rows, "X", X)) if rows.dtype.kind == "f" else integer_range(rows)
         if low < 0:
             rows = _truncated(rows, X)
         if max(high, least.max()) >= MOST_CATEGORIES:
             raise ValueError(f"X has codes up to {high}, past {MOST_CATEGORIES:,}. Number them from 0, or use MixedNB.")
         sizes = np.maximum(least, int(high) + 1 if high < SHARED_RANGE else rows.max(axis=0).astype(np.int64) + 1)
-        counts, alphas = [], np.broadcast_to(self._alpha(width), width).tolist()
-        for column, table in enumerate(count_codes(rows, sizes.tolist(), chunk.labels, chunk.n_classes, chunk.weights)):
+        counts = []
+        for column, table in enumerate(count_codes(rows, sizes.tolist(), *chunk)):
             if (last := np.flatnonzero(table.any(axis=0))[-1]) >= sizes[column]:
-                return self._learn(_truncated(rows, X), X, chunk)
+                return self._sum(_truncated(rows, X), X, chunk)
             counts.append(table[:, : max(last + 1, least[column])].astype(np.float64))
-            if chunk.goes_on:
-                counts[-1][:, : self.n_categories_[column]] += self.category_count_[column]
+        return counts
+
+    def _add_sums(self, one: list[np.ndarray], other: list[np.ndarray]) -> list[np.ndarray]:
+        sums = []
+        for narrow, wide in (sorted(pair, key=np.size) for pair in zip(one, other, strict=True)):
+            sums.append(np.array(wide))
+            sums[-1][:, : narrow.shape[1]] += narrow
+        return sums
+
+    def _fitted_sums(self) -> list[np.ndarray]:
+        return self.category_count_
+
+    def _attributes(self, sums: list[np.ndarray], class_count: np.ndarray) -> dict[str, Any]:
+        alphas = np.broadcast_to(self._alpha(len(sums)), len(sums)).tolist()
         return {
-            "category_count_": counts,
-            "feature_log_prob_": list(map(category_log_probabilities, counts, alphas)),
-            "n_categories_": np.array([each.shape[1] for each in counts]),
-            "class_log_prior_": self._log_prior(chunk.class_count),
+            "category_count_": sums,
+            "feature_log_prob_": list(map(category_log_probabilities, sums, alphas)),
+            "n_categories_": np.array([each.shape[1] for each in sums]),
+            "class_log_prior_": self._log_prior(class_count),
         }
 
     def _scores(self, X: Any) -> np.ndarray:

@@ -21,7 +21,7 @@ class _Counts(Smoothed):
     feature_count_: np.ndarray
     feature_log_prob_: np.ndarray
 
-    def _convert(self, X: Any) -> Rows:
+    def _read(self, X: Any) -> Rows:
         return unchecked_matrix(X)
 
     def _log_likelihoods(self, counts: np.ndarray, class_count: np.ndarray) -> np.ndarray:
@@ -30,24 +30,29 @@ class _Counts(Smoothed):
     def _linear_form(self) -> tuple[np.ndarray, np.ndarray]:
         raise NotImplementedError
 
-    def _read(self, X: Any, goes_on: bool) -> Any:
-        return self._new_rows(X, self._convert) if goes_on else self._convert(X)
-
-    def _learn(self, rows: Any, X: Any, chunk: Chunk) -> dict[str, Any]:
-        counts, has_negative = class_sums(rows, chunk.labels, chunk.n_classes, chunk.weights)
+    def _sum(self, rows: Any, X: Any, chunk: Chunk) -> np.ndarray:
+        counts, has_negative = class_sums(rows, *chunk)
         if has_negative or not math.isfinite(counts.max()):
             require_finite(rows, "X", X)
             problem = "Negative values in data" if has_negative else "Values that are too large to sum"
             raise ValueError(f"{problem} passed to {type(self).__name__}: X must hold counts or frequencies.")
-        counts += self.feature_count_ if chunk.goes_on else 0
+        return counts
+
+    def _add_sums(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return one + other
+
+    def _fitted_sums(self) -> np.ndarray:
+        return self.feature_count_
+
+    def _attributes(self, sums: np.ndarray, class_count: np.ndarray) -> dict[str, Any]:
         return {
-            "feature_count_": counts,
-            "feature_log_prob_": self._log_likelihoods(counts, chunk.class_count),
-            "class_log_prior_": self._log_prior(chunk.class_count),
+            "feature_count_": sums,
+            "feature_log_prob_": self._log_likelihoods(sums, class_count),
+            "class_log_prior_": self._log_prior(class_count),
         }
 
     def _scores(self, X: Any) -> np.ndarray:
-        rows = self._new_rows(X, self._convert)
+        rows = self._new_rows(X, self._read)
         if "form" not in self._derived:
             self._derived["form"] = self._linear_form()
         return check_results(linear_scores(rows, *self._derived["form"]), rows, X)
@@ -124,7 +129,7 @@ class BernoulliNB(_Counts):
     ) -> None:  # fmt: skip
         self._keep(locals())
 
-    def _convert(self, X: Any) -> Rows:
+    def _read(self, X: Any) -> Rows:
         if self.binarize is None:
             return as_matrix(X)
         rows, threshold = as_matrix(X), check_finite("binarize", self.binarize)

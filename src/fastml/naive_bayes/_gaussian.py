@@ -62,17 +62,23 @@ class GaussianNB(NaiveBayes):
     def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9) -> None:
         self._keep(locals())
 
-    def _read(self, X: Any, goes_on: bool) -> Any:
-        return self._new_rows(X, as_dense_matrix) if goes_on else as_dense_matrix(X, finite=False)
+    def _read(self, X: Any) -> Any:
+        return as_dense_matrix(X, finite=False)
 
-    def _learn(self, rows: Any, X: Any, chunk: Chunk) -> dict[str, Any]:
-        moments, has_missing = class_moments(rows, chunk.labels, chunk.n_classes, chunk.weights)
+    def _sum(self, rows: Any, X: Any, chunk: Chunk) -> ClassMoments:
+        moments, has_missing = class_moments(rows, *chunk)
         if has_missing or not math.isfinite(moments.squares.max()):
             require_finite(rows, "X", X)
-        moments = ClassMoments(*self._moments).plus(moments) if chunk.goes_on else moments
-        return gaussian_attributes(moments, self.var_smoothing) | {
-            "class_prior_": class_prior(self.priors, chunk.class_count)
-        }
+        return moments
+
+    def _add_sums(self, one: ClassMoments, other: ClassMoments) -> ClassMoments:
+        return one.plus(other)
+
+    def _fitted_sums(self) -> ClassMoments:
+        return ClassMoments(*self._moments)
+
+    def _attributes(self, sums: ClassMoments, class_count: np.ndarray) -> dict[str, Any]:
+        return gaussian_attributes(sums, self.var_smoothing) | {"class_prior_": class_prior(self.priors, class_count)}
 
     def _scores(self, X: Any) -> np.ndarray:
         rows = self._new_rows(X, as_dense_matrix)

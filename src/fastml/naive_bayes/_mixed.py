@@ -1,6 +1,6 @@
 """Naive Bayes on a raw table."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import Tags
@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from fastml._estimator import feature_names
 from fastml._inputs.arrays import kernel_ready
 from fastml._inputs.constraints import declared_categories
-from fastml._inputs.encodings import Encoding, united
+from fastml._inputs.encodings import Encoding
 from fastml._inputs.parameters import check_rate
 from fastml._inputs.tables import Schema, learn_table, with_categories
 from fastml._inputs.targets import positions_among
@@ -29,6 +29,12 @@ from fastml.naive_bayes._gaussian import gaussian_attributes
 class _Table:
     def __init__(self, numbers: np.ndarray, schema: Schema) -> None:
         self.numbers, self.schema, self.shape = numbers, schema, numbers.shape
+
+
+class _Sums(NamedTuple):
+    schema: Schema
+    moments: ClassMoments  # of all columns, with no weight in the categorical ones
+    counts: dict[int, np.ndarray]  # by column
 
 
 def _columns(numbers: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -91,54 +97,56 @@ class MixedNB(NaiveBayes):
             self._derived["schema"] = Schema.from_state(self._encodings)
         return self._derived["schema"]
 
-    def _read(self, X: Any, goes_on: bool) -> _Table:
-        if goes_on:
-            self._check_names(X)
-            self._schema().read(X, "MixedNB")  # words the error for a column that has changed its kind
+    def _read(self, X: Any) -> _Table:
         numbers, schema = learn_table(X)
         listed = declared_categories(self.categorical_features, feature_names(X), numbers.shape[1])
         listed += [column for column, encoding in enumerate(schema.encodings) if encoding.kind == "boolean"]
-        numbers, schema = with_categories(
-            numbers, schema, listed + np.flatnonzero(goes_on and self.is_categorical_).tolist()
-        )
-        if goes_on:
-            schema = Schema(list(map(united, self._schema().encodings, schema.encodings)))
-            numbers = schema.read(X, "MixedNB")
-        return _Table(numbers, schema)
+        return _Table(*with_categories(numbers, schema, listed))
 
-    def _learn(self, rows: _Table, X: Any, chunk: Chunk) -> dict[str, Any]:
-        encodings, is_categorical = list(rows.schema.encodings), rows.schema.is_category.copy()
-        moments = np.zeros((3, chunk.n_classes, len(encodings)))
-        if len(numeric := np.flatnonzero(~is_categorical)):
-            moments[:, :, numeric] = class_moments(_columns(rows.numbers, numeric), *chunk[:3])[0]
-        earlier: dict[int, Any] = {}
-        if chunk.goes_on:
-            before = np.zeros_like(moments)
-            before[:, :, ~self.is_categorical_] = self._moments
-            moments = np.array(ClassMoments(*before).plus(ClassMoments(*moments)))
-            pairs = zip(self.categories_, self.category_count_, strict=True)
-            earlier = dict(zip(np.flatnonzero(self.is_categorical_).tolist(), pairs, strict=True))
-        categories, counts, columns = [], [], np.flatnonzero(is_categorical).tolist()
+    def _sum(self, rows: _Table, X: Any, chunk: Chunk) -> _Sums:
+        encodings, columns = list(rows.schema.encodings), np.flatnonzero(rows.schema.is_category).tolist()
+        moments, counts = np.zeros((3, chunk.n_classes, len(encodings))), {}
+        if len(numeric := np.flatnonzero(~rows.schema.is_category)):
+            moments[:, :, numeric] = class_moments(_columns(rows.numbers, numeric), *chunk)[0]
         levels: list[Any] = [encodings[column].categories for column in columns]
-        tables = count_codes(rows.numbers.T[columns].T, list(map(len, levels)), *chunk[:3]) if columns else []
+        tables = count_codes(rows.numbers.T[columns].T, list(map(len, levels)), *chunk) if columns else []
         for column, values, table in zip(columns, levels, tables, strict=True):
-            table = table[:, :-2].astype(np.float64)
-            if column in earlier:
-                table[:, positions_among(values, earlier[column][0])] += earlier[column][1]
-            if (is_seen := table.any(axis=0)).any():  # not those of rows with no weight
-                categories.append(values[is_seen])
-                counts.append(table[:, is_seen])
-                encodings[column] = Encoding("category", categories[-1], zone=encodings[column].zone)
+            if (is_seen := table[:, :-2].any(axis=0)).any():  # not those of rows with no weight
+                counts[column] = table[:, :-2][:, is_seen].astype(np.float64)
+                encodings[column] = Encoding("category", values[is_seen], zone=encodings[column].zone)
             else:
-                encodings[column], is_categorical[column] = Encoding("empty"), False
-        alpha = check_rate("alpha", self.alpha, True)
-        return gaussian_attributes(ClassMoments(*moments[:, :, ~is_categorical]), self.var_smoothing) | {
-            "is_categorical_": is_categorical,
-            "categories_": categories,
-            "category_count_": counts,
-            "feature_log_prob_": [category_log_probabilities(each, alpha) for each in counts],
-            "class_prior_": class_prior(self.priors, chunk.class_count),
-            "_encodings": Schema(encodings).to_state(),
+                encodings[column] = Encoding("empty")
+        return _Sums(Schema(encodings), ClassMoments(*moments), counts)
+
+    def _add_sums(self, one: _Sums, other: _Sums) -> _Sums:
+        schema, n_classes = one.schema.united(other.schema), len(one.moments.weights)
+        shifts = [
+            own.origin - shared.origin for own, shared in zip(other.schema.encodings, schema.encodings, strict=True)
+        ]
+        moments = one.moments.plus(other.moments._replace(means=other.moments.means + np.array(shifts, np.float64)))
+        levels: Any = schema.categories
+        counts = {column: np.zeros((n_classes, len(levels[column]))) for column in sorted(one.counts | other.counts)}
+        for side in (one, other):
+            for column, table in side.counts.items():
+                counts[column][:, positions_among(levels[column], side.schema.categories[column])] += table
+        return _Sums(schema, moments, counts)
+
+    def _fitted_sums(self) -> _Sums:
+        moments = np.zeros((3, len(self.classes_), self.n_features_in_))
+        moments[:, :, ~self.is_categorical_] = self._moments
+        counts = dict(zip(np.flatnonzero(self.is_categorical_).tolist(), self.category_count_, strict=True))
+        return _Sums(self._schema(), ClassMoments(*moments), counts)
+
+    def _attributes(self, sums: _Sums, class_count: np.ndarray) -> dict[str, Any]:
+        (schema, moments, counts), alpha = sums, check_rate("alpha", self.alpha, True)
+        numeric = ClassMoments(*(each[:, ~schema.is_category] for each in moments))
+        return gaussian_attributes(numeric, self.var_smoothing) | {
+            "is_categorical_": schema.is_category,
+            "categories_": [schema.categories[column] for column in counts],
+            "category_count_": list(counts.values()),
+            "feature_log_prob_": [category_log_probabilities(each, alpha) for each in counts.values()],
+            "class_prior_": class_prior(self.priors, class_count),
+            "_encodings": schema.to_state(),
         }
 
     def _scores(self, X: Any) -> np.ndarray:

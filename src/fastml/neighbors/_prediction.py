@@ -97,7 +97,7 @@ class KNeighborsClassifier(Classifier, _NeighborPredictor):
             several, sizes = len(classes) > 1, [len(labels) for labels in classes]
             if ndim == 2 and not several:
                 message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-                warnings.warn(message, DataConversionWarning, stacklevel=2)
+                warnings.warn(message, DataConversionWarning, stacklevel=3)
             self._fit(
                 X, rows, classes_=classes if several else classes[0], outputs_2d_=several, _y=numbers, _n_classes=sizes
             )

@@ -134,7 +134,7 @@ class Perceptron(Estimator):
                 order, held = self._split(targets, random, is_partial)
             size = 200 if self.batch_size == "auto" else check_count("batch_size", self.batch_size)
             if size > len(order) and self.batch_size != "auto":
-                warnings.warn(f"batch_size is larger than the sample, and is clipped to {len(order)}.", stacklevel=3)
+                warnings.warn(f"batch_size is larger than the sample, and is clipped to {len(order)}.", stacklevel=5)
         trainer = Trainer(rows, kernel_ready(targets.values, dtype), weights, layers, rule, min(size, len(order)))
         if rule.optimiser == GRADIENT:
             bar = iter(steps(max_iter, label))
@@ -161,7 +161,7 @@ class Perceptron(Estimator):
         if not (math.isfinite(state["loss_"]) and all(np.isfinite(each).all() for each in layers)):
             raise ValueError(DIVERGED)
         if shortfall:
-            warnings.warn(shortfall, ConvergenceWarning, stacklevel=3)
+            warnings.warn(shortfall, ConvergenceWarning, stacklevel=5)
         for name in Epochs.STATE:
             self.__dict__.pop(name, None)
         state |= {"coefs_": [each[:-1].copy() for each in layers], "intercepts_": [each[-1].copy() for each in layers]}

@@ -120,7 +120,7 @@ class KernelMachine(Estimator):
                 f"{fitted.n_steps.max():,} steps: at its bound on steps (max_iter={self.max_iter}), or where rounding "
                 "hides the rest. Scale the data, with StandardScaler or MinMaxScaler; or lower C, or raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         machine, is_called = fitted.machine, callable(self.kernel)
         shown = shown_sparse if issparse(rows) else np.asarray

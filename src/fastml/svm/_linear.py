@@ -141,7 +141,7 @@ class LinearSVC(LinearClassifier):
             raise ValueError("The loss overflows. Scale the data, with StandardScaler, say, or lower C.")
         if not fit.converged.all():
             message = f"LinearSVC did not converge in max_iter={max_iter}. Raise it, or scale X with StandardScaler."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         coef, intercept = fit.weights[:, :-1].copy(), fit.weights[:, -1] * one if one else 0.0
         self._set_fitted(
             rows, names, classes_=classes.labels, coef_=coef, intercept_=intercept, n_iter_=int(fit.n_steps.max())

@@ -119,15 +119,24 @@ class Census:
         _count_items(len(seen), n_entries, entries, self._size, seen, self._counts)
         self.counts = self._counts.sum(axis=0)
 
+    def _ranks(self, ranked: np.ndarray) -> np.ndarray:
+        ranks = np.zeros(self.entries.n_items, np.int32)
+        ranks[ranked] = np.arange(1, len(ranked) + 1)
+        return ranks
+
+    def bitsets(self, ranked: np.ndarray) -> np.ndarray:
+        """For each of these items, the baskets that have it."""
+        bitsets = aligned_empty((len(ranked), _bitset_width(self.n_baskets)), np.int64)
+        spares, entries = aligned_empty((thread_count(), len(ranked) + 1, WORDS), np.int64), self.entries
+        _set_bits(len(self._counts), len(entries.items), entries, self._size, self._ranks(ranked), spares, bitsets)
+        return bitsets
+
     def database(self, ranked: np.ndarray, whole: bool) -> Database:
         """Of these items. Lists lead to the start of each basket if `whole`, and otherwise to what follows the item."""
         entries, n, counts, n_threads = self.entries, self.n_baskets, self.counts[ranked], thread_count()
-        ranks, n_entries, nothing = np.zeros(entries.n_items, np.int32), int(counts.sum()), np.empty(0, np.int32)
-        ranks[ranked] = np.arange(1, len(ranked) + 1)
+        n_entries, nothing = int(counts.sum()), np.empty(0, np.int32)
         if _prefers_bitsets(n, 2 * len(ranked), n_entries):  # lists would also make all the deeper bitsets shorter
-            bitsets = aligned_empty((len(ranked), _bitset_width(n)), np.int64)
-            spares = aligned_empty((n_threads, len(ranked) + 1, WORDS), np.int64)
-            _set_bits(len(self._counts), len(entries.items), entries, self._size, ranks, spares, bitsets)
+            bitsets = self.bitsets(ranked)
             return Database(counts, bitsets.shape[1], bitsets.reshape(-1), nothing, nothing)
         require_memory(8 * n_entries + 4 * n, "The lists of the frequent items", "Raise min_support.")
         lists = np.empty(n_entries + n + READ_LANES, np.int32), np.empty(n_entries, np.int32)
@@ -139,7 +148,7 @@ class Census:
             4 * n_entries,
             entries,
             self._size,
-            ranks,
+            self._ranks(ranked),
             firsts,
             lengths.cumsum() - lengths,
             whole,

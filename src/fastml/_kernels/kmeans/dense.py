@@ -101,6 +101,13 @@ class DenseRun(Run):
     def iterate(self, centres: np.ndarray, most: int, tol: float) -> Iterations:
         return super().iterate(centres, most, tol) if self._sweeper is None else self._sweep(self._sweeper, most, tol)
 
+    def follow(self, centres: np.ndarray, moved: np.ndarray) -> None:
+        if self._sweeper is None:
+            super().follow(centres, moved)
+        else:
+            centres[:] = moved
+            self.begin(centres)
+
     def own_distances(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return own_distances(self._X, centres, labels)
 

@@ -85,33 +85,6 @@ def plus_plus(
     return np.array(seeds)
 
 
-def _fill_empty_clusters(points: Points, labels: np.ndarray, distances: np.ndarray, empty: np.ndarray) -> np.ndarray:
-    """New labels, under which each empty cluster has taken the farthest row left, with its copies.
-
-    A row on its centre is never taken, nor the last of its cluster.
-    """
-    counted = np.ones(len(labels), bool) if points.weights is None else points.weights > 0
-    sizes = np.bincount(labels[counted], minlength=empty[-1] + 1)
-    order = np.flatnonzero(counted & (distances > 0))
-    order = order[np.argsort(-distances[order], kind="stable")]
-    falling, labels, seen = -distances[order], labels.copy(), np.zeros(len(labels), bool)
-    waiting = empty.tolist()
-    for at, row in enumerate(order):
-        if not waiting:
-            break
-        if seen[row]:
-            continue
-        ties = order[at : falling.searchsorted(falling[at], side="right")]
-        ties = ties[labels[ties] == labels[row]]
-        differences = abs(points.X[ties] - points.X[np.full(len(ties), row)]).sum(axis=1)
-        copies = ties[np.ravel(differences) == 0]
-        seen[copies] = True
-        if len(copies) < sizes[labels[row]]:
-            sizes[labels[row]] -= len(copies)
-            labels[copies] = waiting.pop(0)
-    return labels
-
-
 def lloyd(points: Points, start: np.ndarray, max_iter: int, tol: float, label: str | None = None) -> Clustering:
     """Iterate from these centres until no row moves, or they move by at most `tol` of the mean column variance."""
     centres = start.copy()
@@ -125,7 +98,7 @@ def lloyd(points: Points, start: np.ndarray, max_iter: int, tol: float, label: s
             continue
         if np.count_nonzero(summary.weights) < len(centres):
             empty = np.flatnonzero(summary.weights == 0)
-            settled &= not run.update(_fill_empty_clusters(points, labels, run.own_distances(centres, labels), empty))
+            settled &= not run.fill_empty(points, centres, labels, empty)
         if settled:
             n_iter += 1
             break

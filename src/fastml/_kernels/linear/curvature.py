@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from fastml._kernels.linear.gram import product_dtype
 from fastml._kernels.linear.logistic_pass import LogisticSample
 from fastml._runtime.compile import kernel
 
@@ -88,7 +87,7 @@ class Curvature:
 
     def __init__(self, sample: LogisticSample, ridge: np.ndarray, has_intercept: bool) -> None:
         self.sample, self.ridge, self.has_intercept = sample, ridge, has_intercept
-        self.level, self._dtype = DIAGONAL, product_dtype(sample.X)
+        self.level, self._dtype = DIAGONAL, sample.product_dtype
         self._shares = [1.0, 1.0, 1.0]  # of the rows that each level last had to multiply
         self._solver: Any = None
         self._neglected = NEGLECTED * bool(ridge[0])
@@ -100,7 +99,7 @@ class Curvature:
             return sample.pass_nanoseconds / (1 if width == 1 else 2) + CALL_NANOSECONDS
         n_products = width if level == BLOCKS else max(width * (width - 1) // 2, 1)
         n_blocks, side = (width, size) if level == BLOCKS else (1, size * width)
-        if 32 * n_blocks * side * side > max(MOST_BYTES * 2, 4 * sample.X.size):
+        if 32 * n_blocks * side * side > max(MOST_BYTES * 2, 4 * sample.n_values):
             return np.inf
         products = n_products * (self._shares[level] * sample.curvature_nanoseconds() + sample.n_rows)
         return products + n_blocks * side * side * (8 + side / 100) + CALL_NANOSECONDS
@@ -116,7 +115,7 @@ class Curvature:
         _penalise(hessian, self.ridge, self.has_intercept)
         return hessian
 
-    def _inverse_diagonal(self, point: np.ndarray) -> np.ndarray:
+    def inverse_diagonal(self, point: np.ndarray) -> np.ndarray:
         diagonal = self.sample.diagonal(point) + self.ridge[:, None]
         diagonal[-1] *= self.has_intercept
         return 1 / np.where(diagonal > 0, diagonal, np.inf)
@@ -125,7 +124,7 @@ class Curvature:
         """To the last point kept."""
         self.level = level
         if level == DIAGONAL:
-            self._solver = self._inverse_diagonal(point)
+            self._solver = self.inverse_diagonal(point)
             return
         if level == BLOCKS:
             blocks, self._shares[BLOCKS] = self.sample.curvatures(None, 10 * self._neglected, self._dtype)

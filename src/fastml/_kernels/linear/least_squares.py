@@ -176,4 +176,5 @@ def _solve_wide(sample: Sample, alphas: np.ndarray, centred: bool, positive: boo
 
 def solve_directly(sample: Sample, alphas: np.ndarray, centred: bool, positive: bool) -> Solution:
     """Minimise each target's weighted sum of squared residuals, plus its alpha times that of the weights."""
-    return (_solve_tall if sample.n_rows > sample.n_features else _solve_wide)(sample, alphas, centred, positive)
+    is_wide = sample.is_in_memory and sample.n_rows <= sample.n_features
+    return (_solve_wide if is_wide else _solve_tall)(sample, alphas, centred, positive)

@@ -19,7 +19,7 @@ from fastml._kernels.linear.secants import Secants, dot
 from fastml._kernels.primitives.csr import Csr
 
 ADVANCE_PASSES = 3  # what the stand-in may cost before any step
-THINNING, THINNED_ROWS, THINNED_ROWS_FOR_EACH_WEIGHT = 12, 2000, 25
+THINNED_ROWS, THINNED_ROWS_FOR_EACH_WEIGHT = 2000, 25
 ITERATION_STEPS = 100
 TINY_VALUES, STUCK_SHARE = 20_000, 1e-4
 LASSO_PASSES, QUICK_STEPS, LEAST_DAMPING = 20, 10, 1e-9
@@ -63,16 +63,16 @@ class Descent:
     def warm_up(self) -> None:
         """Start from the answer and the curvature on a share of the rows, if those are many."""
         sample, whole = self.sample, self.objective
-        if sample.n_rows >= THINNING * max(THINNED_ROWS, THINNED_ROWS_FOR_EACH_WEIGHT * self.point.size):
-            objective = whole._replace(ridge=whole.ridge / THINNING, lasso=whole.lasso / THINNING)
-            few = Descent(sample.thinned(THINNING), objective, self.point)
+        if thinned := sample.thinned(max(THINNED_ROWS, THINNED_ROWS_FOR_EACH_WEIGHT * self.point.size)):
+            ratio = sample.n_rows / thinned.n_rows
+            few = Descent(thinned, whole._replace(ridge=whole.ridge / ratio, lasso=whole.lasso / ratio), self.point)
             few.warm_up()
             for n_steps, _ in enumerate(few.steps(0.0, 0.02 * self.point.size * self.objective.mean_cost)):
                 if n_steps == ITERATION_STEPS:
                     break
             self.point, self._has_curvature = few.point, not self._is_lasso
             if self._has_curvature:
-                self.curvature.adopt(few.curvature, THINNING)
+                self.curvature.adopt(few.curvature, ratio)
 
     def _evaluate(self, point: np.ndarray, keeps: bool) -> tuple[float, np.ndarray]:
         loss, gradient = self.sample.evaluate(point.reshape(self.sample.shape), keeps)
@@ -127,14 +127,24 @@ class Descent:
             return False
         return sample.escapes(self.point.reshape(sample.shape), step.reshape(sample.shape))
 
+    def _is_stale(self, goal: float) -> bool:
+        """Whether one weight alone could gain far more than an old softmax Hessian says. Outliers' curvature fades."""
+        if self._is_lasso or self.sample.shape[1] == 1 or self.curvature.level == DIAGONAL or not self._spent_since:
+            return False
+        if not self._is_kept:
+            self._evaluate(self.point, True)
+        inverse = self.curvature.inverse_diagonal(self.point.reshape(self.sample.shape))
+        self._has_curvature = (np.square(self._gradient.reshape(self.sample.shape)) * inverse).max() <= 100 * goal
+        return not self._has_curvature
+
     def _is_minimum(self, fall: float) -> bool:
         """Whether to stop. The diagonal hides what correlated columns can gain along their differences.
 
         Then a fuller stand-in is ordered to confirm it or, if that costs too much, the goal is far lower.
         """
         goal, curvature = self._goal(), self.curvature
-        if fall > goal or curvature.level > DIAGONAL or type(self.sample.X) is not np.ndarray:
-            return fall <= goal
+        if fall > goal or curvature.level > DIAGONAL or not self.sample.is_dense:
+            return fall <= goal and not self._is_stale(goal)
         if self._secants.excess < CORRELATED_EXCESS:
             return True
         if (cost := min(map(curvature.nanoseconds, self._levels))) <= CONFIRMING_COST * self._spent:
@@ -145,7 +155,12 @@ class Descent:
     def _lasso_target(self) -> np.ndarray:
         """The minimum of the objective's second-order model: on the Hessian, once sweeps have cost as much as that."""
         sample, shape = self.sample, self.sample.shape
-        if self.curvature.nanoseconds(FULL) <= max(LASSO_PASSES * self._pass, self._spent_since):
+        cost = self.curvature.nanoseconds(FULL)
+        if not sample.is_in_memory and cost == math.inf:
+            raise ValueError(
+                f"{self.point.size:,} weights are too many for an L1 penalty in partitions. Use l1_ratio=0."
+            )
+        if not sample.is_in_memory or cost <= max(LASSO_PASSES * self._pass, self._spent_since):
             turned = [each.reshape(shape).T.ravel() for each in (self._gradient, self._lasso, self.point)]
             self.curvature.level = FULL
             hessian = self.curvature.hessian()

@@ -24,6 +24,11 @@ class Settings(NamedTuple):
     max_iter: int
     label: str | None
 
+    @property
+    def is_free(self) -> bool:
+        """Whether the intercept can take up any shift of the columns."""
+        return self.has_intercept and self.intercept_scaling == np.inf
+
 
 class LogisticFit(NamedTuple):
     point: np.ndarray  # a column for each output, with the intercepts last
@@ -32,23 +37,28 @@ class LogisticFit(NamedTuple):
     is_separable: bool
 
 
-def _centre(X: np.ndarray) -> np.ndarray:
+def central_point(X: np.ndarray) -> np.ndarray:
     """A middle value of each column, which outliers cannot drag away."""
     some = X[:: len(X) // CENTRE_ROWS + 1]
     return np.sort(some, axis=0)[len(some) // 2].astype(np.float64)
 
 
+def as_sample(X: Rows, labels: np.ndarray, costs: np.ndarray | None, width: int, is_free: bool) -> LogisticSample:
+    """`width` is 1 for log-odds, or else the number of classes."""
+    if type(X) is not np.ndarray and X.shape[0] * X.shape[1] <= max(DENSE_VALUES, X.size / DENSE_SHARE):
+        X = X.toarray()
+    centre = np.zeros(X.shape[1])
+    if is_free:
+        X, centre = (X, central_point(X)) if type(X) is np.ndarray else shift_full_columns(X)
+    return LogisticSample(X, labels, costs, centre, width)
+
+
 def fit_logistic(
-    X: Rows, labels: np.ndarray, costs: np.ndarray | None, totals: np.ndarray, width: int, settings: Settings,
+    sample: LogisticSample, dtype: np.dtype, totals: np.ndarray, least_cost: float, settings: Settings,
     start: np.ndarray | None,
 ) -> LogisticFit:  # fmt: skip
-    """`totals` are the classes' weights, all positive. `width` is 1 for log-odds, or else the number of classes."""
-    (n_rows, n), is_free = X.shape, settings.has_intercept and settings.intercept_scaling == np.inf
-    if type(X) is not np.ndarray and n_rows * n <= max(DENSE_VALUES, X.size / DENSE_SHARE):
-        X = X.toarray()
-    rows, centre = X, np.zeros(n)
-    if is_free:
-        rows, centre = (X, _centre(X)) if type(X) is np.ndarray else shift_full_columns(X)
+    """`totals` are the classes' weights, all positive. The weights are rounded to `dtype`."""
+    n, width, centre, is_free = sample.shape[0] - 1, sample.shape[1], sample.centre, settings.is_free
     ridge, lasso = np.full(n + 1, settings.ridge), np.full(n + 1, settings.lasso)
     ridge[-1] /= settings.intercept_scaling**2
     lasso[-1] /= settings.intercept_scaling
@@ -58,10 +68,8 @@ def fit_logistic(
     else:
         point[-1] = settings.has_intercept * (point[-1] + centre @ point[:-1])
     point -= is_centred * point.mean(axis=1, keepdims=True)
-    objective = Objective(
-        ridge, lasso, settings.has_intercept, totals.sum() / n_rows, 1.0 if costs is None else costs.min()
-    )
-    descent = Descent(LogisticSample(rows, labels, costs, centre, width), objective, point)
+    objective = Objective(ridge, lasso, settings.has_intercept, totals.sum() / sample.n_rows, least_cost)
+    descent = Descent(sample, objective, point)
     n_iter, converged, allowed = 0, True, iter(steps(settings.max_iter, settings.label))
     try:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -77,7 +85,7 @@ def fit_logistic(
     is_separable = not (settings.ridge or settings.lasso) and (
         descent.is_separable() or descent.sample.escapes(point, step)
     )
-    point[:-1] = point[:-1].astype(X.dtype)  # as they are stored, so that the intercepts can make up for that
+    point[:-1] = point[:-1].astype(dtype)  # as they are stored, so that the intercepts can make up for that
     point[-1] -= centre @ point[:-1]
     point[-1] -= point[-1].mean() if width > 1 else 0
     return LogisticFit(point, max(n_iter, min(settings.max_iter, 1)), converged and not descent.is_stuck, is_separable)

@@ -20,6 +20,7 @@ from fastml._runtime.memory import aligned_empty, scratch
 
 MOST_BLOCK, BLOCK_VALUES = 96, 2048
 FAR_MOVE = 0.1
+THINNING = 12
 ONE = np.ones(1)
 
 
@@ -127,6 +128,8 @@ class LogisticSample:
     Two classes have one output. Each method gives sums over the rows, so that those of several chunks add up.
     """
 
+    is_in_memory = True
+
     def __init__(
         self,
         X: Rows,
@@ -138,6 +141,7 @@ class LogisticSample:
     ) -> None:
         (self.n_rows, n), self.X, self.centre, self._costs = X.shape, X, centre, costs
         is_dense, self.shape = type(X) is np.ndarray, (n + 1, width)
+        self.is_dense, self.n_values, self.product_dtype = is_dense, X.size, product_dtype(X)
         self._design, self._kept = as_design(X), np.empty(0)
         is_usual = not is_wide and (costs is None or 1e-10 < costs.max() < 1e10)
         dtype = self.dtype = product_dtype(X) if width > 1 and is_dense and is_usual else np.dtype(np.float64)
@@ -155,10 +159,11 @@ class LogisticSample:
             self._rooms = scratch((self._size, line_width(n * is_dense, dtype.itemsize)), dtype)
             self._scores = scratch((MOST_BLOCK, width), dtype)
 
-    def thinned(self, stride: int) -> "LogisticSample":
-        """One row from each run of so many."""
-        n = self.n_rows // stride
-        rows = np.arange(n) * stride + (np.arange(n) * (stride * 0.6180339887498949)).astype(np.int64) % stride
+    def thinned(self, least_rows: int) -> "LogisticSample | None":
+        """One row from each run of THINNING, if that leaves so many."""
+        if (n := self.n_rows // THINNING) < least_rows:
+            return None
+        rows = np.arange(n) * THINNING + (np.arange(n) * (THINNING * 0.6180339887498949)).astype(np.int64) % THINNING
         X, costs = self.X.take(rows, 0) if type(self.X) is np.ndarray else self.X[rows], self._costs
         return LogisticSample(
             X, self._rows.labels[rows], None if costs is None else costs[rows], self.centre, self.shape[1]
@@ -197,14 +202,19 @@ class LogisticSample:
 
         Near a minimum it does not. Where rows can be parted ever more surely, each step moves theirs by about 1.
         """
+        fourths, squares = self.sum_moves(point, step)
+        return bool(fourths > FAR_MOVE**2 * squares)
+
+    def sum_moves(self, point: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """The fourth powers and the squares of the scores' moves, by their curvatures."""
         moves = self._score(step)
         if max(moves.max(), -moves.min()) < FAR_MOVE / 2:
-            return False
+            return np.zeros(2)
         chances = probabilities(self._score(point))
         moves = moves if moves.shape[1] > 1 else np.hstack([np.zeros_like(moves), moves])
         squares = np.square(moves - np.einsum("ij,ij->i", chances, moves)[:, None])
         chances *= squares if self._costs is None else squares * self._costs[:, None]
-        return bool(np.einsum("ij,ij->", chances, squares) > FAR_MOVE**2 * chances.sum())
+        return np.array([np.einsum("ij,ij->", chances, squares), chances.sum()])
 
     def _score(self, point: np.ndarray) -> np.ndarray:
         shift = np.einsum("i,ij->j", self.centre, point[:-1]) if type(self.X) is np.ndarray else 0.0
@@ -232,7 +242,7 @@ class LogisticSample:
 
     def curvature_nanoseconds(self) -> float:
         """A guess at the time that `curvatures` takes for one block."""
-        return gram_nanoseconds(self.n_rows, self.shape[0], product_dtype(self.X).itemsize)
+        return gram_nanoseconds(self.n_rows, self.shape[0], self.product_dtype.itemsize)
 
     def curvatures(self, pairs: np.ndarray | None, neglected: float, dtype: Any) -> tuple[np.ndarray, float]:
         """At the last point kept: the Hessian's block for each output or, negated, for these pairs of outputs.

@@ -28,7 +28,8 @@ class Sample:
     def __init__(self, X: Rows, Y: np.ndarray | None = None, weights: np.ndarray | None = None) -> None:
         self.X, self.Y, self.weights = X, np.empty((X.shape[0], 0), X.dtype) if Y is None else Y, weights
         (self.n_rows, self.n_features), self.dtype = X.shape, X.dtype
-        self.product_dtype = product_dtype(X)
+        self.product_dtype, self.n_targets = product_dtype(X), self.Y.shape[1]
+        self.is_in_memory = True
 
     def some_rows(self) -> np.ndarray:
         rows = slice(None, None, self.n_rows // CENTRE_SAMPLE + 1)

@@ -61,7 +61,7 @@ def _wide_axes(X: np.ndarray, count: int | None) -> Axes:
 
 def principal_axes(sample: Sample, count: int | None) -> Axes:
     """At least `count` of them, or all. The largest entry of each is positive; the first of several in a tie."""
-    if sample.n_rows >= sample.n_features:
+    if sample.n_rows >= sample.n_features or not sample.is_in_memory:
         found = _tall_axes(sample, measure(sample), count)
     else:
         require_memory(32 * sample.n_rows * sample.n_features, "PCA of wide data", "Use fewer rows or columns.")

@@ -1,0 +1,1 @@
+"""Training and prediction on Dask's collections. Nothing imports this until one arrives."""
