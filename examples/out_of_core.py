@@ -29,8 +29,8 @@ def write(folder: Path, n_files: int) -> None:
         frame.to_parquet(folder / f"{number:04}.parquet", compression=None, use_dictionary=False)
 
 
-def main(n_files: int = 120, megabytes: int = 900) -> None:
-    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": f"{megabytes}MB"}
+def main(n_files: int = 100, megabytes: int = 900) -> None:
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": f"{megabytes}MB"}
     with tempfile.TemporaryDirectory() as folder, Client(n_workers=2, threads_per_worker=1, **options):
         write(Path(folder), n_files)
         size = sum(path.stat().st_size for path in Path(folder).iterdir())

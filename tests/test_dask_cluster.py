@@ -23,7 +23,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pyte
 
 def start_cluster(**options):
     return LocalCluster(
-        2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None, memory_limit="3GB", **options
+        n_workers=2,
+        threads_per_worker=2,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        memory_limit="3GB",
+        **options,
     )
 
 
@@ -63,7 +68,7 @@ def test_a_worker_that_is_lost_during_a_fit_changes_nothing(name, on_cluster, tm
     assert len(readers) > 3
     assert readers[2] not in readers[3:]
     assert_same_model(found, clone(model).fit(rows, y))
-    on_cluster.wait_for_workers(2)
+    on_cluster.wait_for_workers(2, timeout=120)
 
 
 def test_the_model_reaches_each_worker_once(on_cluster, tmp_path):

@@ -13,8 +13,8 @@ from fastml._kernels.linear.logistic_pass import THINNING, LogisticSample
 from fastml._kernels.linear.moments import Sample
 from fastml._linear import explaining_sums
 
-SURVEYED_ROWS, SURVEYED_VALUES = 100_000, 2**21  # the most that the client gets, for a first answer
-PASS_NANOSECONDS = 2e7
+SURVEYED_ROWS, SURVEYED_VALUES = 100_000, 2**22  # the most that the client gets, for a first answer
+PASS_NANOSECONDS = 5e6
 
 
 def _sample(part: Part, dtype: Any) -> Sample:
@@ -116,8 +116,12 @@ class SpreadLogisticSample(LogisticSample):
         self._few = LogisticSample(rows, labels, costs, self.centre, width) if len(labels) else None
         self.shape, self.product_dtype = (n_features + 1, width), product_dtype(parts.record)
         self.dtype = self.product_dtype if width > 1 else np.dtype(np.float64)
-        self.pass_nanoseconds = PASS_NANOSECONDS + self.n_values * (1 + width / 8)
+        each = self._few.pass_nanoseconds / self._few.n_rows if self._few else 0
+        self.pass_nanoseconds = PASS_NANOSECONDS + self.n_rows * each
         self._parts, self._setting = parts, (dtype, classes, self.centre, width, False)
+
+    def curvature_nanoseconds(self) -> float:
+        return super().curvature_nanoseconds() + self.pass_nanoseconds / self.shape[1]
 
     def widened(self) -> LogisticSample:
         self.dtype, self._setting = np.dtype(np.float64), (*self._setting[:-1], True)

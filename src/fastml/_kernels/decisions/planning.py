@@ -58,13 +58,15 @@ def _sweep(
             return
         old, new = board.values[counters[N_SWEEPS] & 1], board.values[~counters[N_SWEEPS] & 1]
         low, high, size, drift = np.inf, -np.inf, 0.0, figures[DRIFT]
+        is_first = not counters[N_SWEEPS]  # then all values are 0
         for state in range(unsigned(block * n_states // n_blocks), unsigned((block + 1) * n_states // n_blocks)):
             first: Any = np.int64(state) * n_actions
             if improves and drift >= board.safe_until[state]:
                 best, second, chosen = -np.inf, -np.inf, 0
                 for action in range(n_actions):
                     pair = unsigned(first + action)
-                    value = rewards[pair] + discount * scales[pair] * design.dot_short_row(first + action, old)
+                    later = 0.0 if is_first else design.dot_short_row(first + action, old)
+                    value = rewards[pair] + discount * scales[pair] * later
                     chosen += (action - chosen) * (value > best)
                     best, second = simd.maximum(best, value), simd.maximum(second, simd.minimum(best, value))
                 board.policy[state], board.safe_until[state] = chosen, drift + (best - second)
