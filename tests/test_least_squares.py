@@ -419,3 +419,14 @@ def test_a_column_that_explains_nearly_all_does_not_end_the_sparse_iteration(rng
     assert iterated.solver_ == "sparse_cg"
     errors = [np.square(model.predict(X) - y).mean() for model in (iterated, direct)]
     assert errors[0] <= 1.1 * errors[1]
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge(1e-3)], ids=repr)
+@pytest.mark.parametrize("n", [30, 5000])
+def test_one_row_of_sentinels_in_float32_costs_no_rank(model, n):
+    X, y = make_line(n, 4)
+    X = X.astype(np.float32)
+    X[7] = 1e9
+    expected = reference.least_squares(X.astype(np.float64), y)[0]
+    assert_allclose(model.fit(X, y).coef_, expected, atol=1e-3 * np.abs(expected).max())
+    assert np.isfinite(model.summary().std_error).all()

@@ -435,3 +435,12 @@ def test_l1_on_nearly_collinear_columns_converges_by_default(l1_ratio, rng):
     slopes = (model.predict_proba(X)[:, 1] - y) @ X + (1 - l1_ratio) * model.coef_[0]
     assert np.abs(slopes).max() <= l1_ratio + 1e-3
     assert model.n_iter_[0] <= 10
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_softmax_does_not_stop_on_curvature_that_sentinels_have_lost(seed):
+    X, y = make_classes(3000, 20, 7, seed)
+    X[[5, 900, 2000], [1, 15, 17]] = 999_999_999
+    found, tight = (LogisticRegression(fit_intercept=False, tol=tol, max_iter=1000).fit(X, y) for tol in (1e-4, 1e-7))
+    values = [reference.logistic_objective(X, y, each.coef_, each.intercept_) for each in (found, tight)]
+    assert values[0] <= values[1] * (1 + 1e-6)

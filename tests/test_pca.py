@@ -228,3 +228,9 @@ def test_the_wrong_number_of_columns_is_refused():
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises((ValueError, TypeError), match=name):
         PCA(**{name: value}).fit(make_line(4, 6)[0])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_columns_in_very_different_units(order):
+    X = make_line(3000, 7)[0] * np.geomspace(1e-4, 1e4, 7)[::order]
+    assert_decomposed(PCA().fit(X), X)

@@ -1,5 +1,6 @@
 """Least squares, PCA and logistic regression: the in-memory solvers, on sums that come from all partitions."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -122,6 +123,10 @@ class SpreadLogisticSample(LogisticSample):
 
     def curvature_nanoseconds(self) -> float:
         return super().curvature_nanoseconds() + self.pass_nanoseconds / self.shape[1]
+
+    @cached_property
+    def usual_squares(self) -> np.ndarray:
+        return self._few.usual_squares if self._few else np.full(len(self.centre), np.inf)
 
     def widened(self) -> LogisticSample:
         self.dtype, self._setting = np.dtype(np.float64), (*self._setting[:-1], True)

@@ -74,7 +74,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, Linear):
         record, coef, intercept = found.record, np.ascontiguousarray(found.weights.T, dtype), found.intercepts
         if "weight" in record and not positive:
             both = np.concatenate([intercept[None], found.weights]).T
-            record |= {"alphas": alphas, "centred": centred, "dtype": dtype.name, "coefficients": both}
+            record |= {"alphas": alphas, "centred": centred, "coefficients": both}
         if dtype != FLOAT64 and "means" in record:  # the rounding of the weights, far from zero, would show
             intercept = intercept + (found.weights.T - coef) @ record["means"][: coef.shape[1]]
         chosen = 0 if y_ndim == 1 else slice(None)

@@ -9,7 +9,7 @@ from scipy.special import fdtrc, stdtr, stdtrit
 
 from fastml._kernels.linear.least_squares import penalised
 from fastml._kernels.linear.moments import scaled_root
-from fastml._kernels.linear.rank import rank, rounding_noise
+from fastml._kernels.linear.rank import rank
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,7 +76,7 @@ def _unit_variances(record: dict[str, Any], alpha: float) -> tuple[np.ndarray, f
     means, weight = record["means"][: root.shape[1]], record["weight"]
     squares = np.einsum("ij,ij->j", root, root) if "root" in record else record["scatter"].diagonal()
     root = root * (squares > 0)
-    ranked = rank(penalised(root, alpha), rounding_noise(squares, means, weight, record["dtype"]), record["n_rows"])
+    ranked = rank(penalised(root, alpha), record.get("noise", 0 * squares), record["n_rows"])
     spread, fitted = ranked.inverse_root(), ranked.left[: len(root)]
     spread = spread @ fitted.T if alpha else spread
     variances = np.square(np.vstack([means @ spread, spread])).sum(axis=1)

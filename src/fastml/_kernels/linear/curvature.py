@@ -115,7 +115,7 @@ class Curvature:
         _penalise(hessian, self.ridge, self.has_intercept)
         return hessian
 
-    def inverse_diagonal(self, point: np.ndarray) -> np.ndarray:
+    def _inverse_diagonal(self, point: np.ndarray) -> np.ndarray:
         diagonal = self.sample.diagonal(point) + self.ridge[:, None]
         diagonal[-1] *= self.has_intercept
         return 1 / np.where(diagonal > 0, diagonal, np.inf)
@@ -124,7 +124,7 @@ class Curvature:
         """To the last point kept."""
         self.level = level
         if level == DIAGONAL:
-            self._solver = self.inverse_diagonal(point)
+            self._solver = self._inverse_diagonal(point)
             return
         if level == BLOCKS:
             blocks, self._shares[BLOCKS] = self.sample.curvatures(None, 10 * self._neglected, self._dtype)

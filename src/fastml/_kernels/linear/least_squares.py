@@ -61,6 +61,10 @@ class Cholesky:
         self._factor, failed = dpotrf(scaled.T, 1, 0, 1)
         self.least_eigenvalue = 0.0 if failed else dpocon(self._factor, 1.0, "L")[0]  # a low estimate
 
+    def root(self) -> np.ndarray:
+        """R, with `R.T @ R` the matrix, if no column is constant."""
+        return np.triu(self._factor.T) / self._scales.T
+
     def solve(self, right: np.ndarray) -> np.ndarray:
         return dpotrs(self._factor, right * self._scales, 1)[0] * self._scales
 
@@ -90,8 +94,10 @@ def _solve_tall(sample: Sample, alphas: np.ndarray, centred: bool, positive: boo
             left = totals[targets] - ((right + alpha * found if alpha else right) * found).sum(axis=0)
             mends = factor.least_eigenvalue < ONE_PASS_EIGENVALUE[itemsize]
         else:
-            root = accurate_root(sample, moments) if root is None else root
-            found, solve, record["rank"] = _solve_on_root(sample, moments, root, alpha, targets, positive)
+            if root is None:
+                root, some = accurate_root(sample, moments), sample.some_rows()[:, :n]
+                noise = rounding_noise(scatter.diagonal()[:n], means[:n], moments.weight, some, sample.dtype)
+            found, solve, record["rank"] = _solve_on_root(sample, noise, root, alpha, targets, positive)
             left = np.square(root[:, n:][:, targets] - root[:, :n] @ found).sum(axis=0)
             mends = is_small or itemsize == 4
         is_close = (left < (1e-3 if is_small else ONE_PASS_SHARE[itemsize]) * totals[targets]).any()
@@ -100,7 +106,7 @@ def _solve_tall(sample: Sample, alphas: np.ndarray, centred: bool, positive: boo
         else:
             intercepts[targets] = means[n:][targets] - means[:n] @ found
         weights[:, targets], squares[targets] = found, left
-    record |= {"scatter": scatter[:n, :n]} if root is None else {"root": root[:, :n]}
+    record |= {"scatter": scatter[:n, :n]} if root is None else {"root": root[:, :n], "noise": noise}
     return Solution(weights, intercepts, record | {"n_rows": sample.n_rows})
 
 
@@ -120,11 +126,10 @@ def penalised(root: np.ndarray, alpha: float) -> np.ndarray:
 
 
 def _solve_on_root(
-    sample: Sample, moments: Moments, root: np.ndarray, alpha: float, targets: Any, positive: bool
+    sample: Sample, noise: np.ndarray, root: np.ndarray, alpha: float, targets: Any, positive: bool
 ) -> tuple[np.ndarray, Any, int]:
     n = sample.n_features
     matrix, wanted = penalised(root[:, :n], alpha), root[:, n:][:, targets]
-    noise = rounding_noise(moments.scatter.diagonal()[:n], moments.means[:n], moments.weight, sample.dtype)
     ranked = rank(matrix, noise, sample.n_rows)
     if positive:
         return _nonnegative(matrix, np.pad(wanted, [(0, len(matrix) - len(root)), (0, 0)])), None, len(ranked.sizes)
@@ -162,7 +167,7 @@ def _solve_wide(sample: Sample, alphas: np.ndarray, centred: bool, positive: boo
             found[:, chosen] = rows.T @ factor.solve(targets[:, chosen])
             continue
         if ranked is None:
-            noise = rounding_noise(np.einsum("ij,ij->j", rows, rows), means, float(roots @ roots), X.dtype)
+            noise = rounding_noise(np.einsum("ij,ij->j", rows, rows), means, float(roots @ roots), X, X.dtype)
             ranked = rank(rows, noise, n)
             root = np.linalg.qr(ranked.right * ranked.scales[:, None] * ranked.sizes, "r")  # square, and not the rows
             record = {"root": root, "rank": len(ranked.sizes)}

@@ -21,6 +21,7 @@ from fastml._kernels.primitives.csr import Csr
 ADVANCE_PASSES = 3  # what the stand-in may cost before any step
 THINNED_ROWS, THINNED_ROWS_FOR_EACH_WEIGHT = 2000, 25
 ITERATION_STEPS = 100
+STEEP_SHARE = 3e-8
 TINY_VALUES, STUCK_SHARE = 20_000, 1e-4
 LASSO_PASSES, QUICK_STEPS, LEAST_DAMPING = 20, 10, 1e-9
 CORRELATED_EXCESS, CONFIRMING_COST, UNCONFIRMED_SHARE = 4, 10, 1e-6
@@ -127,15 +128,16 @@ class Descent:
             return False
         return sample.escapes(self.point.reshape(sample.shape), step.reshape(sample.shape))
 
-    def _is_stale(self, goal: float) -> bool:
-        """Whether one weight alone could gain far more than an old softmax Hessian says. Outliers' curvature fades."""
-        if self._is_lasso or self.sample.shape[1] == 1 or self.curvature.level == DIAGONAL or not self._spent_since:
-            return False
-        if not self._is_kept:
-            self._evaluate(self.point, True)
-        inverse = self.curvature.inverse_diagonal(self.point.reshape(self.sample.shape))
-        self._has_curvature = (np.square(self._gradient.reshape(self.sample.shape)) * inverse).max() <= 100 * goal
-        return not self._has_curvature
+    def _is_steep(self) -> bool:
+        """Whether a weight has a slope that would gain much at the curvature of its column's usual values.
+
+        The curvature of an outlier makes such a gain look like none, and fades as the outlier moves.
+        """
+        slopes = np.where(self.point != 0, self._gradient + self._lasso * np.sign(self.point), self._gradient)
+        slopes = (np.abs(slopes) - self._lasso * (self.point == 0)).reshape(self.sample.shape)[:-1].max(axis=1)
+        curvatures = self.sample.usual_squares * self.value + self.objective.ridge[:-1]
+        least = max(self._goal(), STEEP_SHARE * self.value)
+        return bool((slopes * np.abs(slopes) > least * curvatures).any())
 
     def _is_minimum(self, fall: float) -> bool:
         """Whether to stop. The diagonal hides what correlated columns can gain along their differences.
@@ -144,7 +146,7 @@ class Descent:
         """
         goal, curvature = self._goal(), self.curvature
         if fall > goal or curvature.level > DIAGONAL or not self.sample.is_dense:
-            return fall <= goal and not self._is_stale(goal)
+            return fall <= goal
         if self._secants.excess < CORRELATED_EXCESS:
             return True
         if (cost := min(map(curvature.nanoseconds, self._levels))) <= CONFIRMING_COST * self._spent:
@@ -204,7 +206,7 @@ class Descent:
             if not math.isfinite(fall):
                 raise Unsummable("too large")
             if self._is_minimum(fall):
-                if not self._is_held_back(step, fall):
+                if fall <= 0 or not (self._is_steep() or self._is_held_back(step, fall)):
                     self.last_step, self.point = step, self.point + step if fall > 0 else self.point
                     return
                 self._has_curvature, self._secants.n_seen = False, 0  # both remember curvature that has faded

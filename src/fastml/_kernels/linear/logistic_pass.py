@@ -1,5 +1,6 @@
 """The logistic or softmax loss and its gradient, in one read of the rows: the statistics of one chunk."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -168,6 +169,15 @@ class LogisticSample:
         return LogisticSample(
             X, self._rows.labels[rows], None if costs is None else costs[rows], self.centre, self.shape[1]
         )
+
+    @cached_property
+    def usual_squares(self) -> np.ndarray:
+        """For each column, a square about the centre that outliers do not sway; infinite where there is no telling."""
+        if not self.is_dense:
+            return np.full(len(self.centre), np.inf)
+        sizes = np.sort(np.abs(self.X[:: self.n_rows // 32 + 1] - self.centre), axis=0)
+        usual = sizes[len(sizes) * 3 // 4]
+        return np.where(usual > 0, usual * usual, np.inf)
 
     def widened(self) -> "LogisticSample":
         """The same rows, multiplied in float64."""

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh, svd
 
-from fastml._kernels.linear.least_squares import row_products
+from fastml._kernels.linear.least_squares import ONE_PASS_EIGENVALUE, Cholesky, row_products
 from fastml._kernels.linear.moments import TRUSTED_SHARE, Moments, Sample, centred_copy, measure, resolve
 from fastml._runtime.memory import require_memory
 
-PARTIAL_FROM = 32
+PARTIAL_FROM, ROOTED_UP_TO = 24, 128
 
 
 class Axes(NamedTuple):
@@ -39,6 +39,12 @@ def _tall_axes(sample: Sample, moments: Moments, count: int | None) -> Axes:
         axes = np.zeros((len(few[0]), n))
         axes[:, columns] = few[1]
         return Axes(moments.means, few[0], axes, few[2])
+    spreads, itemsize = scatter.diagonal(), moments.itemsize
+    if len(columns) == n <= ROOTED_UP_TO and spreads.min() < TRUSTED_SHARE[itemsize] * spreads.max():
+        factor = Cholesky(scatter, n, 0.0)
+        if factor.least_eigenvalue >= ONE_PASS_EIGENVALUE[itemsize]:  # small only by their units, and so not lost
+            _, sizes, axes = np.linalg.svd(factor.root())
+            return Axes(moments.means, sizes * sizes, axes, 0.0)
     squares, axes = np.zeros(n), np.zeros((n, n))
     if len(columns):
         sizes, _, rest, vectors = resolve(sample, moments, columns, np.ones(len(columns)))

@@ -1,12 +1,14 @@
 """Least squares on a matrix that may be singular: its rank at rounding level, and the answer of least norm."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lstsq, qr, solve, solve_triangular, svd
 
 from fastml._kernels.linear.moments import EPSILON
+
+OUTLYING = 1e3
 
 
 class Ranked(NamedTuple):
@@ -23,9 +25,14 @@ class Ranked(NamedTuple):
         return self.right / self.sizes / self.scales[:, None]
 
 
-def rounding_noise(squares: np.ndarray, means: np.ndarray, weight: float, dtype: np.dtype) -> np.ndarray:
-    """How long a centred column, whose sum of squares is given, could be made by rounding its values."""
-    return float(np.finfo(dtype).eps) * np.hypot(np.sqrt(squares), math.sqrt(weight) * means)
+def rounding_noise(squares: np.ndarray, means: np.ndarray, weight: float, some: np.ndarray, dtype: Any) -> np.ndarray:
+    """How long a centred column, whose sum of squares is given, could be made by rounding its values.
+
+    `some` rows show their usual size. The rounding of an outlier blurs its own row, and none of the others.
+    """
+    usual, sizes = np.sort(np.abs(some), axis=0)[len(some) * 3 // 5], np.hypot(np.sqrt(squares / weight), means)
+    sizes = np.where(usual > 0, np.minimum(sizes, OUTLYING * usual.astype(np.float64)), sizes)
+    return float(np.finfo(dtype).eps) * math.sqrt(weight) * sizes
 
 
 def rank(matrix: np.ndarray, noise: np.ndarray, n_rows: int) -> Ranked:
