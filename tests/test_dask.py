@@ -303,6 +303,20 @@ def test_options_and_frames_of_results():
     pd.testing.assert_frame_equal(lazy.compute(), model.transform(named(X)))
 
 
+@pytest.mark.parametrize("write_index", [False, True])
+def test_answers_go_back_into_a_frame_of_parquet_files(write_index, tmp_path):
+    whole, used = named(np.tile(X, 3)), ["x0", "x1"]
+    dd.from_pandas(whole, 6).to_parquet(tmp_path, write_index=write_index)
+    frame = dd.read_parquet(tmp_path, calculate_divisions=write_index)
+    ridge, pca = Ridge().fit(whole[used], TARGET), PCA(1).set_output(transform="pandas").fit(whole[used])
+    for lazy, rows in [(frame, whole), (frame[frame.x2 > 100], whole[whole.x2 > 100])]:
+        assert_allclose(lazy.assign(new=ridge.predict(lazy[used])).compute().new, ridge.predict(rows[used]))
+        scores = pca.transform(lazy[used])
+        assert scores.divisions == lazy.divisions
+        found = lazy.assign(new=scores.pca0)[[*used, "new"]].compute()
+        assert_allclose(found, rows[used].assign(new=pca.transform(rows[used]).pca0))
+
+
 @pytest.mark.parametrize("name", ["k-means", "mixture", "collinear", "softmax"])
 def test_scores(name):
     model, rows, y = CASES[name]

@@ -15,6 +15,7 @@ from sklearn import config_context, get_config
 
 from fastml._dask.parts import constant, known_lengths, partitions, task
 from fastml._inputs.frames import is_frame
+from fastml._runtime.threads import thread_limit
 
 UNKNOWN: Any = np.nan
 
@@ -29,6 +30,11 @@ def _answer(model: Any, method: str, rows: Any, call: Any) -> list[Any]:
         return empty
     with config_context(**settings):
         return _leaves(getattr(model, method)(rows, *args, **options))
+
+
+def _answer_frame(rows: Any, model: Any, method: str, call: Any) -> Any:
+    with thread_limit(1):
+        return _answer(model, method, rows, call)[0].set_axis(rows.index)
 
 
 def _example(model: Any, method: str, X: Any, args: Any, options: Any) -> Any:
@@ -51,11 +57,17 @@ def answer_lazily(model: Any, method: str, X: Any, args: Any, options: Any) -> A
     """The model is sent as it is now, in one entry of the graph. The answer is cut as X is."""
     if not hasattr(X, "_meta"):
         raise TypeError(f"X must be a Dask array or frame, not {type(X).__name__}.")
-    example, parts = _example(model, method, X, args, options), partitions(X)
+    example = _example(model, method, X, args, options)
     empty = [each.iloc[:0] if hasattr(each, "iloc") else each[:0] for each in _leaves(example)]
     if any(is_frame(each) and not hasattr(each, "iloc") for each in empty):
         raise ValueError("Dask's frames are pandas frames. Use set_output(transform='pandas'), or 'default'.")
     sent, call = task(pickle.loads, constant(cloudpickle.dumps(model))), constant((args, options, empty, get_config()))
+    if is_frame(example) and is_frame(X._meta):
+        # Dask then knows that the rows are X's. Otherwise it matches them by an index, whose labels may repeat.
+        meta = example.iloc[:0].set_axis(X._meta.index)
+        return X.map_partitions(_answer_frame, sent, method, call, meta=meta, enforce_metadata=False)
+    with config.set({"optimization.tune.active": False}):  # or Dask joins Parquet files when it reads few columns
+        parts = partitions(X)
     answers, lengths = (
         [task(_answer, sent, method, part, call) for part in parts],
         known_lengths(X) or [UNKNOWN] * len(parts),
