@@ -146,6 +146,13 @@ def test_the_parallel_start_finds_every_blob_of_a_sorted_file(seed, form):
     assert_array_equal(model.cluster_centers_, clone(model).fit(spread(rows, form)).cluster_centers_)
 
 
+@pytest.mark.parametrize(("first", "rest", "dtype"), [(1e-200, 1, "f8"), (1e-32, 1, "f4"), (0, 1e-200, "f8")])
+def test_k_means_takes_its_scale_from_all_partitions_if_the_first_is_extreme(first, rest, dtype):
+    rows = (X * np.where(np.arange(N) < 1, first, rest)[:, None]).astype(dtype)
+    model = KMeans(3, init=rows[[1, 600, 1100]], tol=0)
+    assert_array_equal(clone(model).fit(spread(rows, "array")).predict(rows), model.fit(rows).labels_)
+
+
 def test_a_random_start_and_too_few_distinct_rows():
     assert (
         KMeans(3, init="random", n_init=2, random_state=0).fit(spread(X, "array")).inertia_

@@ -198,7 +198,10 @@ class SpreadPoints:
     def __init__(self, parts: Parts) -> None:
         dtype = parts.record.dtype
         self.parts, self.X = parts, parts.record
-        self.reading = Reading(dtype, safe_exponent(parts.first(_largest, dtype), dtype.itemsize))
+        largest = parts.first(_largest, dtype)
+        if not largest or safe_exponent(largest, dtype.itemsize):  # only an extreme first partition costs a pass
+            largest = parts.total(_largest, dtype, combine=max)
+        self.reading = Reading(dtype, safe_exponent(largest, dtype.itemsize))
 
     def run(self, centres: np.ndarray) -> SpreadRun:
         return SpreadRun(self.parts, self.reading, centres)
