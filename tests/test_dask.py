@@ -324,6 +324,14 @@ def test_answers_go_back_into_a_frame_of_parquet_files(write_index, tmp_path):
         assert_allclose(found, rows[used].assign(new=pca.transform(rows[used]).pca0))
 
 
+@each_form
+def test_information_criteria(form):
+    rows = named(X) if form == "frame" else X
+    model = GaussianMixture(2, random_state=0).fit(rows)
+    assert model.bic(spread(X, form)) == pytest.approx(model.bic(rows))
+    assert model.aic(spread(X, form)) == pytest.approx(model.aic(rows))
+
+
 @pytest.mark.parametrize("name", ["k-means", "mixture", "collinear", "softmax"])
 def test_scores(name):
     model, rows, y = CASES[name]

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastml._estimator import Estimator, feature_names, publish
 from fastml._inputs.arrays import FLOAT64, as_dense_matrix, as_numbers, check_width
+from fastml._inputs.frames import is_dask
 from fastml._inputs.parameters import as_random, check_choice, check_count, check_flag, check_rate, check_size
 from fastml._inputs.targets import as_weights
 from fastml._kernels.clusters.mixture import (
@@ -319,7 +320,8 @@ class GaussianMixture(DensityMixin, Estimator):
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion; lower is better."""
         scores = self.score_samples(X)
-        return float(-2 * scores.sum() + self._n_parameters() * math.log(len(scores)))
+        n = float(np.ones_like(scores).sum()) if is_dask(X) else len(scores)  # a collection may not know its length
+        return float(-2 * scores.sum() + self._n_parameters() * math.log(n))
 
     def aic(self, X: Any) -> float:
         """Akaike's information criterion; lower is better."""
