@@ -350,6 +350,8 @@ def test_scores(name):
         (lambda X: metrics.pairwise_distances(X), TypeError, "compute"),
         (lambda X: metrics.accuracy_score(Y, X[:, 0] > 0), TypeError, "compute"),
         (lambda lazy: Ridge().fit(X, lazy[:, 0]), TypeError, "compute"),
+        (lambda lazy: DecisionTreeClassifier().fit(X, Y).decision_path(lazy), TypeError, "compute"),
+        (lambda lazy: ensemble.ExtraTreesClassifier(2).fit(X, Y).decision_path(lazy), TypeError, "compute"),
         (lambda X: Ridge().fit(X, Y[1:]), ValueError, "1200 rows, but y has 1199"),
         (lambda X: Ridge().fit(X, None), ValueError, "requires y"),
         (lambda X: Ridge().fit(X[:0], Y[:0]), ValueError, "empty"),

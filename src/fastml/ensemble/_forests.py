@@ -8,6 +8,7 @@ from scipy.sparse import hstack
 from sklearn.base import MultiOutputMixin
 from sklearn.utils import Tags
 
+from fastml._inputs.frames import refuse_lazy_frame
 from fastml._inputs.targets import with_class_weights
 from fastml._kernels.trees.forest import impurity_falls, tree_of
 from fastml._runtime.launch import sleeping_threads
@@ -64,6 +65,7 @@ class _Forest(MultiOutputMixin, Averaging):
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """The trees' decision paths side by side, and the column at which each tree's start."""
+        refuse_lazy_frame(X, "X")
         forest, leaves = self._forest(), self.apply(X)
         paths = [path_matrix(tree_of(forest, number), some.copy()) for number, some in enumerate(leaves.T)]
         return in_configured_format(hstack(paths, format="csr")), forest.starts.copy()

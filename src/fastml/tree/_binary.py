@@ -13,6 +13,7 @@ from sklearn.utils import Bunch, metadata_routing
 from fastml._estimator import feature_names
 from fastml._inputs.arrays import as_numbers
 from fastml._inputs.examples import Examples, read_examples
+from fastml._inputs.frames import refuse_lazy_frame
 from fastml._inputs.parameters import as_seed, check_choice, check_count, check_share, check_size
 from fastml._inputs.tables import Schema
 from fastml._inputs.targets import with_class_weights
@@ -153,6 +154,7 @@ class BinaryTreeModel(MultiOutputMixin, TreeModel):
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A CSR matrix of shape (n_samples, n_nodes), with ones at the nodes that each row passes."""
+        refuse_lazy_frame(X, "X")
         leaves = self.apply(X)
         return in_configured_format(self.tree_.paths_to(leaves))
 
