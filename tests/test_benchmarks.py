@@ -21,7 +21,7 @@ from asv_bench.table import WORKLOADS
 from asv_bench.tasks import itemsets, matrix
 from asv_bench.workload import Workload, package_of
 
-USUAL_PEERS = ("sklearn", "scipy", "numpy", "numpy:reference", "kmedoids")
+USUAL_PEERS = ("sklearn", "scipy", "numpy", "numpy:reference", "kmedoids", "fastml:memory")
 TABLES = [row for row in WORKLOADS.values() if isinstance(row.load.args[0], Data)]
 ONE_PER_SCORE = list({row.task.score: row for row in TABLES}.values())
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="the race passes file descriptors to its workers")

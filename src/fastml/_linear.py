@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse
@@ -63,6 +63,7 @@ def explaining_sums(
 class Linear(Estimator):
     coef_: Any
     intercept_: Any
+    _may_tile: ClassVar[bool] = True
 
     def _scores(self, X: Any) -> np.ndarray:
         """A column for each output. They are summed in float64, and are float32 if X and `coef_` both are."""
@@ -78,7 +79,7 @@ class Linear(Estimator):
             with thread_limit(getattr(self, "n_jobs", None)):
                 if issparse(weights):
                     require_finite(rows, "X", X)
-                scores = check_results(linear_scores(rows, weights, intercepts), rows, X)
+                scores = check_results(linear_scores(rows, weights, intercepts, self._may_tile), rows, X)
         return (
             scores.astype(FLOAT32)
             if rows.dtype == FLOAT32 and getattr(self.coef_, "dtype", None) == FLOAT32

@@ -39,6 +39,7 @@ def _rows(n: int, n_features: int, dtype: type) -> np.ndarray:
 def _search(X: Any, **options: Any) -> None:
     model = neighbors.NearestNeighbors(radius=0.01, **options).fit(X)
     model.kneighbors(X[:600])
+    model.kneighbors(X[:1])
     model.radius_neighbors(X[:600])
     model.radius_neighbors(X[:1], sort_results=True)
 
@@ -157,7 +158,7 @@ def _clusters(dtype: type) -> None:
 def _sums(dtype: type) -> None:
     """Linear models, naive Bayes, networks and their scores."""
     X, y = np.abs(_rows(1024, 16, dtype)), np.arange(1024) % 4
-    for rows in (X, X[:64], csr_array(X * (X > 2))):
+    for rows in (X, X[:64], csr_array(X * (X > 2)), csr_array(X[:64])):
         labels = y[: rows.shape[0]]
         decomposition.PCA().fit_transform(rows)
         for targets in (labels, labels.astype(dtype)):

@@ -58,7 +58,7 @@ class LogisticRegression(LinearClassifier):
 
     Examples
     --------
-    >>> LogisticRegression().fit(np.array([[0], [1], [2], [3]]) + 1e6, [0, 0, 1, 1]).coef_.round(6)
+    >>> LogisticRegression().fit([[1e6 + x] for x in range(4)], [0, 0, 1, 1]).coef_.round(6)
     array([[0.958286]])
     """
 

@@ -55,7 +55,8 @@ class _Counts(Smoothed):
         rows = self._new_rows(X, self._read)
         if "form" not in self._derived:
             self._derived["form"] = self._linear_form()
-        return check_results(linear_scores(rows, *self._derived["form"]), rows, X)
+        weights, start = self._derived["form"]
+        return check_results(linear_scores(rows, weights, start, may_tile=True), rows, X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -56,6 +56,7 @@ class LinearSVC(LinearClassifier):
     array([[0.8]])
     """
 
+    _may_tile = False  # as for `SVC`, a row gets the same bits in any batch
     penalty: str
     loss: str
     dual: bool | str

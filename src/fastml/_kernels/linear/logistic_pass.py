@@ -228,7 +228,7 @@ class LogisticSample:
 
     def _score(self, point: np.ndarray) -> np.ndarray:
         shift = np.einsum("i,ij->j", self.centre, point[:-1]) if type(self.X) is np.ndarray else 0.0
-        return linear_scores(self.X, np.ascontiguousarray(point[:-1].T), point[-1] - shift)
+        return linear_scores(self.X, np.ascontiguousarray(point[:-1].T), point[-1] - shift, may_tile=True)
 
     def _probabilities(self) -> np.ndarray:
         width = self.shape[1]

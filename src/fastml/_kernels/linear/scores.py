@@ -55,13 +55,16 @@ def score_few(X: np.ndarray, weights: np.ndarray, intercepts: np.ndarray, out: n
     return _is_finite(out.reshape(out.size))
 
 
-def linear_scores(X: Rows, weights: Rows, intercepts: np.ndarray) -> np.ndarray:
-    """`X @ weights.T + intercepts`. Dense weights are float64, as the intercepts are."""
+def linear_scores(X: Rows, weights: Rows, intercepts: np.ndarray, may_tile: bool = False) -> np.ndarray:
+    """`X @ weights.T + intercepts`. Dense weights are float64, as the intercepts are.
+
+    `may_tile` is quicker for many outputs, but then a row's last digits depend on the size of its batch.
+    """
     if type(weights) is not np.ndarray:
         products = X @ weights.T
         return np.add(products if type(X) is np.ndarray else products.toarray(), intercepts, order="C")
     n, n_outputs = X.shape[0], len(weights)
-    if n_outputs >= TILED_OUTPUTS and n >= TILED_ROWS and X.size > 4 * X.shape[1]:
+    if may_tile and n_outputs >= TILED_OUTPUTS and n >= TILED_ROWS and X.size > 4 * X.shape[1]:
         return project(X, None, np.ascontiguousarray(weights.T), intercepts)
     out = np.empty((n, n_outputs))
     _fill_scores(count_blocks(n, BLOCK), out.size * row_nanoseconds(X), as_design(X), weights, intercepts, out)
