@@ -1,6 +1,7 @@
 """Dask's collections give the in-memory results. These run on the local scheduler; see also test_dask_cluster."""
 
 import pickle
+import weakref
 
 import dask
 import dask.array as da
@@ -393,3 +394,17 @@ def test_the_model_needs_no_dask(tmp_path):
         print("dask" in sys.modules)
     """
     assert run_python(code) == "False"
+
+
+def test_partitions_that_are_computed_for_each_pass_are_not_kept():
+    alive, most = weakref.WeakValueDictionary(), []
+
+    def read(block):
+        most.append(len(alive))
+        alive[len(most)] = copy = block.copy()
+        return copy
+
+    with dask.config.set(scheduler="sync"):
+        KMeans(3, init=START, max_iter=4).fit(da.from_array(X, (30, -1)).map_blocks(read, meta=X[:0]))
+    assert len(most) > 80
+    assert max(most) < 5

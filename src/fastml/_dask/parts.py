@@ -133,11 +133,11 @@ class Part:
 class Shelf:
     """What one process keeps between the passes of a fit. No result depends on it, and a copy is empty."""
 
-    def __init__(self) -> None:
-        self._seen: dict[int, Any] = {}
+    def __init__(self, is_persisted: bool) -> None:
+        self._is_persisted, self._seen = is_persisted, dict[int, Any]()
 
     def __reduce__(self) -> Any:
-        return Shelf, ()
+        return Shelf, (self._is_persisted,)
 
     def part(self, number: int, X: Any, y: Any, weights: Any) -> Part:
         """A partition that outlives a pass must be persisted, and so costs nothing more to hold."""
@@ -145,11 +145,18 @@ class Shelf:
         if isinstance(seen, Part) and seen.X is X:
             return seen
         part = Part(number, X, y, weights)
-        if isinstance(seen, weakref.ref) and seen() is X and _has_room(sizeof(X)):
+        if (self._is_persisted or (isinstance(seen, weakref.ref) and seen() is X)) and _has_room(sizeof(X)):
             self._seen[number] = part
         elif not isinstance(X, list):
             self._seen[number] = weakref.ref(X)
         return part
+
+
+def _is_persisted(X: Any) -> bool:
+    """Whether it is an array of whole rows that has nothing left to compute."""
+    if not hasattr(X, "chunks") or max(X.numblocks[1:], default=1) > 1 or len(X.dask.layers) > 1:
+        return False
+    return all(isinstance(node, np.ndarray) or type(node).__name__ == "Future" for node in X.dask.values())
 
 
 def _on_part(shelf: Shelf, number: int, X: Any, y: Any, weights: Any, job: Any) -> Any:
@@ -207,7 +214,7 @@ class Parts:
     def __init__(self, X: Any, y: Any = None, sample_weight: Any = None) -> None:
         if not hasattr(X, "shape") or not hasattr(X, "_meta"):
             raise TypeError(f"X must be a Dask array or frame, not {type(X).__name__}.")
-        self.meta, self._shelf = X._meta, delayed(Shelf, pure=False)().persist()
+        self.meta, self._shelf = X._meta, delayed(Shelf, pure=False)(_is_persisted(X)).persist()
         given = {"X": X, "y": y, "sample_weight": sample_weight}
         pieces = {name: partitions(each) for name, each in given.items() if is_dask(each)}
         lengths = {name: known_lengths(given[name]) for name in pieces}
