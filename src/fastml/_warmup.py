@@ -46,7 +46,7 @@ def _search(X: Any, **options: Any) -> None:
 
 def _distances(dtype: type, metric: str) -> None:
     options = {"p": 3} if metric == "minkowski" else {}
-    wide, narrow = _rows(2048, 2 if metric == "haversine" else 64, dtype), _rows(2048, 2, dtype)
+    wide, narrow = _rows(2112, 2 if metric == "haversine" else 64, dtype), _rows(2048, 2, dtype)
     for X in (wide[:2], narrow[:200], wide[:200], *[csr_array(wide[:200])] * (metric in SPARSE_METRICS)):
         metrics.pairwise_distances(X, metric=metric, **options)  # type: ignore[arg-type]
     for X in (wide, wide[:200], narrow, *[csr_array(wide[:200])] * (metric in SPARSE_METRICS)):
