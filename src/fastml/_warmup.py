@@ -60,6 +60,7 @@ def _prediction(dtype: type) -> None:
         neighbors.KNeighborsClassifier(weights=weights).fit(X, X[:, 0] > 0).predict(X[:8])
         for y in (X[:, 0], X[:, 0].astype(np.float64)):
             neighbors.KNeighborsRegressor(weights=weights).fit(X, y).predict(X[:8])
+    metrics.pairwise_distances(_rows(1536, 128, dtype))
     distances = metrics.pairwise_distances(X[:50])
     _search(distances, metric="precomputed")
     _search(csr_array(distances), metric="precomputed")
@@ -102,7 +103,7 @@ def _tree_uses(dtype: type) -> None:
     tree.DecisionTreeClassifier(max_leaf_nodes=4, ccp_alpha=1e-9).fit(X, y, y).decision_path(X)
     for rows in (X[:64], np.sign(X[:64]).astype(str), np.column_stack([X[:64, :2], _table(True)[:, 2]])):
         for model in (tree.DecisionTreeClassifier(), tree.ID3Classifier(), tree.C45Classifier()):
-            for weight in (None, 1.5):
+            for weight in (None, 1.5, 1.5 * y[:64]):
                 model.fit(rows, y[:64], weight).predict(rows)
             model.predict(rows[:1])
 
